@@ -1,0 +1,95 @@
+use std::path::{Path, PathBuf};
+
+use anyhow::{Result, bail};
+use drceval::explain::Explainer;
+use drceval::frames::FrameSet;
+use drceval::output::{heat, png};
+use drceval::policy::Axis;
+use drceval::run::{Describer, Observer, load, refuse_inside_model};
+use drceval::{count, files};
+use serde_json::json;
+
+use super::options::{self, EngineOption, ModelOptions};
+use super::terminal::{self, Progress};
+
+/// One map costs about as much as scoring this many frames.
+const FRAMES_PER_MAP: usize = 20;
+
+/// Show what a checkpoint was looking at: a Grad-CAM heat map for each frame
+#[derive(clap::Args)]
+#[command(after_help = "Example:\n  drceval explain --model my-run/model_15.pb --labels eval.csv --out maps")]
+pub struct Args {
+    /// One checkpoint: a .pb, .onnx or .tar.gz file
+    #[arg(long, value_name = "FILE")]
+    model: PathBuf,
+    /// A labels CSV or a folder of frames [default: the built-in frames]
+    #[arg(long, value_name = "PATH")]
+    labels: Option<PathBuf>,
+    /// Gets a PNG for each frame, and maps.json
+    #[arg(long, value_name = "DIR")]
+    out: PathBuf,
+    #[command(flatten)]
+    engine: EngineOption,
+    #[command(flatten)]
+    options: ModelOptions,
+}
+
+pub fn run(args: Args) -> Result<()> {
+    let labels = options::labels(args.labels.as_deref())?;
+    let source = args.options.open(&args.model)?;
+    refuse_inside_model(&source, &args.out)?;
+    let run = source.find_run()?;
+    let [checkpoint] = &run.checkpoints[..] else {
+        let example = source.locate(&run.checkpoints[0].entry.key);
+        bail!("{}: has {} checkpoints; name one, such as {example}", args.model.display(), run.checkpoints.len());
+    };
+    let mut loaded = load(&source, checkpoint, &Describer::find(&source, &run, args.options.description()?.as_ref())?)?;
+    loaded.files.clear();
+    let spec = &loaded.binding.spec;
+    let frames = FrameSet::load(&labels, &spec.observation)?;
+    loaded.binding.assumptions.iter().chain(&labels.notes).chain(&frames.notes).for_each(terminal::note);
+
+    let engine = args.engine.choose()?;
+    let explainer =
+        Explainer::new(&loaded.network.graph, &loaded.binding, &frames, engine, args.options.straight_within);
+    let mut explainer = explainer.map_err(|problem| loaded.blame(problem))?;
+    let progress = Progress::new();
+    progress.begin(frames.len() * FRAMES_PER_MAP);
+    let mut entries = Vec::new();
+    for (at, sample) in frames.samples().iter().enumerate() {
+        let explanation = explainer.explain(at).map_err(|problem| loaded.blame(problem))?;
+        let file = picture_name(at, &sample.image);
+        let sheet = heat::sheet(
+            &sample.image,
+            sample.steer,
+            &frames.picture(at).to_image(),
+            &spec.heads[spec.steering()],
+            &explanation,
+        );
+        files::write(&args.out.join(&file), &png(&sheet))?;
+        let decision = &explanation.decision;
+        let map: Vec<Vec<f32>> = explanation.map.rows().into_iter().map(|row| row.to_vec()).collect();
+        let entry = json!({
+            "image": sample.image, "action": decision.output, "predicted": Axis::Steer.name(decision.level),
+            "steering_angle": decision.steering_deg(), "speed": decision.speed(), "picture": file, "map": map,
+        });
+        entries.push(entry.to_string());
+        progress.advance(FRAMES_PER_MAP);
+    }
+    drop(progress);
+    files::write(&args.out.join("maps.json"), format!("[\n{}\n]\n", entries.join(",\n")).as_bytes())?;
+    terminal::print(format_args!(
+        "Wrote {} and maps.json to {}, engine {}",
+        count(frames.len(), "heat map"),
+        args.out.display(),
+        engine.name()
+    ))
+}
+
+/// Numbered, since frames in different folders share names, and flat, so that it stays inside `--out`.
+fn picture_name(at: usize, image: &str) -> String {
+    let stem =
+        Path::new(image).with_extension("").to_string_lossy().replace(|letter: char| !letter.is_alphanumeric(), "-");
+    let tail: String = stem.chars().skip(stem.chars().count().saturating_sub(50)).collect();
+    format!("{:04}-{}-map.png", at + 1, tail.trim_matches('-'))
+}

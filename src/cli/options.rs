@@ -1,0 +1,208 @@
+//! Options that several commands share.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Result, bail};
+use clap::{Args, ValueEnum};
+use drceval::dialect::Description;
+use drceval::engine::Engine;
+use drceval::frames::{Labels, builtin};
+use drceval::metrics::Settings;
+use drceval::metrics::curve::Curve;
+use drceval::policy::STRAIGHT_WITHIN_DEG;
+use drceval::run::{Job, saved};
+use drceval::source::{S3Options, Source};
+
+use super::terminal;
+
+pub fn variable(name: &str) -> Option<String> {
+    std::env::var(name).ok().filter(|value| !value.is_empty())
+}
+
+fn number(text: &str, range: std::ops::RangeInclusive<f64>) -> Result<f64, String> {
+    text.trim()
+        .parse()
+        .ok()
+        .filter(|number| range.contains(number))
+        .ok_or_else(|| format!("give a number from {} to {}", range.start(), range.end()))
+}
+
+/// A parser for numbers within `range`.
+pub fn within(range: std::ops::RangeInclusive<f64>) -> impl Fn(&str) -> Result<f64, String> + Clone {
+    move |text| number(text, range.clone())
+}
+
+pub fn at_least_one(text: &str) -> Result<usize, String> {
+    text.trim().parse().ok().filter(|&number| number > 0).ok_or_else(|| "give a whole number from 1 up".into())
+}
+
+/// How to reach a model, and what its outputs mean.
+#[derive(Args)]
+#[command(next_help_heading = "Model")]
+pub struct ModelOptions {
+    /// A model_metadata.json or policy.json [default: the one with the model]
+    #[arg(long, value_name = "FILE")]
+    metadata: Option<PathBuf>,
+    /// Each output's steering angle in degrees, left positive, in place of metadata
+    #[arg(long, value_name = "-30,0,30", value_delimiter = ',', allow_hyphen_values = true, conflicts_with = "metadata", value_parser = within(-180.0..=180.0))]
+    steering_angles: Vec<f64>,
+    /// An angle under this many degrees either way is STRAIGHT
+    #[arg(long, value_name = "DEGREES", default_value_t = STRAIGHT_WITHIN_DEG, value_parser = within(0.0..=90.0))]
+    pub straight_within: f64,
+    /// The S3 server, such as http://localhost:9000 for MinIO
+    #[arg(long, value_name = "URL")]
+    endpoint: Option<String>,
+    /// The AWS profile whose keys to use
+    #[arg(long, value_name = "NAME")]
+    profile: Option<String>,
+    /// Get keys from this EC2 instance's role
+    #[arg(long, conflicts_with = "profile")]
+    instance_role: bool,
+}
+
+impl ModelOptions {
+    pub fn description(&self) -> Result<Option<Description>> {
+        Ok(match (&self.metadata, &self.steering_angles[..]) {
+            (Some(path), _) => Some(Description::read(path)?),
+            (None, []) => None,
+            (None, angles) => Some(Description::from_steering_angles(angles)?),
+        })
+    }
+
+    /// DeepRacer-for-Cloud's variables supply the server and keys for its own bucket.
+    pub fn open(&self, model: &Path) -> Result<Source> {
+        let mut s3 = S3Options {
+            endpoint: self.endpoint.clone(),
+            profile: self.profile.clone(),
+            instance_role: self.instance_role,
+            ..Default::default()
+        };
+        if variable("DR_LOCAL_S3_BUCKET").is_some_and(|bucket| model.starts_with(format!("s3://{bucket}"))) {
+            s3.endpoint = s3.endpoint.or(variable("DR_LOCAL_S3_ENDPOINT_URL"));
+            s3.region = variable("DR_AWS_APP_REGION");
+            if s3.profile.is_none() && !s3.instance_role {
+                s3.instance_role = variable("DR_LOCAL_S3_AUTH_MODE").as_deref() == Some("role");
+                s3.keys = variable("DR_LOCAL_ACCESS_KEY_ID").zip(variable("DR_LOCAL_SECRET_ACCESS_KEY"));
+                s3.profile = variable("DR_LOCAL_S3_PROFILE").filter(|_| !s3.instance_role);
+            }
+        }
+        Ok(Source::open(model, &s3)?)
+    }
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum EngineName {
+    /// ONNX Runtime if it is found, and otherwise rten
+    Auto,
+    /// ONNX Runtime, from ORT_DYLIB_PATH or the system's libraries
+    Ort,
+    /// The built-in engine
+    Rten,
+}
+
+#[derive(Args)]
+pub struct EngineOption {
+    /// What runs the network
+    #[arg(long, value_enum, default_value = "auto")]
+    engine: EngineName,
+}
+
+impl EngineOption {
+    pub fn choose(&self) -> Result<Engine> {
+        Ok(match self.engine {
+            EngineName::Ort => Engine::ort()?,
+            EngineName::Rten => Engine::Rten,
+            EngineName::Auto => Engine::ort().unwrap_or_else(|error| {
+                if variable("ORT_DYLIB_PATH").is_some() {
+                    terminal::note(format_args!("Using the built-in engine. {error}"));
+                }
+                Engine::Rten
+            }),
+        })
+    }
+}
+
+pub fn labels(path: Option<&Path>) -> Result<Labels> {
+    Ok(path.map_or_else(|| Ok(builtin::labels(builtin::FRAMES_PER_LOOK)), Labels::read)?)
+}
+
+/// What `score` and `watch` have in common.
+#[derive(Args)]
+pub struct ScoringOptions {
+    /// A CSV of image,label, or a folder with left/, straight/ and right/ [default: the built-in frames]
+    #[arg(long, value_name = "PATH")]
+    labels: Option<PathBuf>,
+    /// The results folder, which is added to [default: drceval-results/RUN]
+    #[arg(long, value_name = "DIR")]
+    pub out: Option<PathBuf>,
+    /// Also score under changed light, blur, noise and a mirror. The frames may then be unlabelled
+    #[arg(long)]
+    stress: bool,
+    /// How many checkpoints in a row confirm a crossover
+    #[arg(long, value_name = "N", default_value_t = Settings::default().patience, value_parser = at_least_one)]
+    patience: usize,
+    /// The accelerate head's weight in the loss
+    #[arg(long, value_name = "λ", default_value_t = Settings::default().lambda, value_parser = within(0.0..=1000.0))]
+    lambda: f64,
+    #[command(flatten)]
+    engine: EngineOption,
+    #[command(flatten)]
+    pub model: ModelOptions,
+}
+
+impl ScoringOptions {
+    pub fn job(&self) -> Result<Job> {
+        let labels = labels(self.labels.as_deref())?;
+        if !labels.is_labelled() && !self.stress {
+            bail!(
+                "{}: has frames but no labels; sort them into left/, straight/ and right/, give a CSV, or add --stress, which needs none",
+                labels.name()
+            );
+        }
+        let settings =
+            Settings { straight_within_deg: self.model.straight_within, patience: self.patience, lambda: self.lambda };
+        Ok(Job {
+            labels,
+            description: self.model.description()?,
+            engine: self.engine.choose()?,
+            stress: self.stress,
+            settings,
+            keep: Default::default(),
+        })
+    }
+}
+
+/// What `plot` and `report` have in common.
+#[derive(Args)]
+pub struct DrivingOption {
+    /// A CSV of driving results by step, to draw beside the scores. Give one for each run, in order
+    #[arg(long, value_name = "CSV")]
+    driving: Vec<PathBuf>,
+}
+
+impl DrivingOption {
+    /// Attaches the driving results, and makes the runs' names differ.
+    pub fn prepare(&self, curves: &mut [Curve], paths: &[PathBuf]) -> Result<()> {
+        if !self.driving.is_empty() && self.driving.len() != curves.len() {
+            super::wrong_usage("give --driving once for each run, in the same order");
+        }
+        for (curve, path) in curves.iter_mut().zip(&self.driving) {
+            curve.driving = Some(saved::read_driving(path)?);
+            if curve.correlations().is_empty() {
+                bail!(
+                    "{}: none of its steps was scored in {}; check that it belongs to that run",
+                    path.display(),
+                    curve.name
+                );
+            }
+        }
+        let names: Vec<String> = curves.iter().map(|curve| curve.name.clone()).collect();
+        for (curve, path) in curves.iter_mut().zip(paths) {
+            if names.iter().filter(|&name| *name == curve.name).count() > 1 {
+                let parts: Vec<_> = path.iter().map(|part| part.to_string_lossy()).collect();
+                curve.name = format!("{} ({})", curve.name, parts[parts.len().saturating_sub(2)..].join("/"));
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,66 @@
+use std::path::PathBuf;
+
+use anyhow::{Result, bail};
+use drceval::dialect::Form;
+use drceval::dialect::metadata::Sensor;
+use drceval::files::{self, Durability};
+use drceval::run::{Describer, load};
+use drceval::source::{Format, archive};
+
+use super::options::ModelOptions;
+use super::terminal;
+
+/// Pack one checkpoint for the car
+#[derive(clap::Args)]
+#[command(
+    after_help = "Example:\n  drceval package --model drceval-results/my-run/best/model_15.pb --out my-run-15.tar.gz"
+)]
+pub struct Args {
+    /// The .pb file, which is packed unchanged
+    #[arg(long, value_name = "FILE")]
+    model: PathBuf,
+    /// The archive to write
+    #[arg(long, value_name = "FILE.tar.gz")]
+    out: PathBuf,
+    /// Replace the archive if it exists
+    #[arg(long)]
+    force: bool,
+    #[command(flatten)]
+    options: ModelOptions,
+}
+
+pub fn run(args: Args) -> Result<()> {
+    let (model, out) = (args.model.display(), args.out.display());
+    if Format::of(&args.model) != Some(Format::TensorFlow) {
+        bail!("{model}: the car needs one of the trainer's own checkpoints; name a model_N.pb file");
+    }
+    if !files::name(&args.out).ends_with(".tar.gz") {
+        bail!("{out}: the car takes only archives whose name ends in .tar.gz");
+    }
+    if args.out.exists() && !args.force {
+        bail!(
+            "{out}: already exists, and may be the only copy of another checkpoint; choose a new name or add --force"
+        );
+    }
+    let source = args.options.open(&args.model)?;
+    let run = source.find_run()?;
+    // Loading it proves that the file is whole and that the metadata is its own.
+    let loaded =
+        load(&source, &run.checkpoints[0], &Describer::find(&source, &run, args.options.description()?.as_ref())?)?;
+    let description = &loaded.description;
+    match &description.form {
+        Form::DeepRacer(metadata) if metadata.has_speeds() => {
+            if metadata.sensors.iter().flatten().any(|&sensor| sensor == Sensor::DiscretizedLidar) {
+                terminal::note("The car's software has no DISCRETIZED_SECTOR_LIDAR, so it will not run this model.");
+            }
+        }
+        _ => bail!(
+            "{}: the car needs the run's whole model_metadata.json, with speeds; give it with --metadata",
+            description.source
+        ),
+    }
+    files::write_with(&args.out, Durability::Synced, |file| {
+        archive::write_for_car(file, &loaded.files[0].1, &description.bytes)
+    })?;
+    terminal::print(format_args!("Packed {} for the car: {out}", run.checkpoints[0].name()))
+}

@@ -1,0 +1,100 @@
+//! Runs a graph: tensors in, tensors out. This is the only module that names a runtime.
+
+mod ort;
+mod rten;
+
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::Arc;
+
+use ndarray::{ArrayD, ArrayViewD};
+
+use crate::error::Problem;
+use crate::graph::Graph;
+use crate::{Error, Result};
+
+/// A named input in standard layout.
+pub type Feed<'a> = (&'a str, ArrayViewD<'a, f32>);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Engine {
+    /// ONNX Runtime, from a library on this machine.
+    Ort,
+    /// Compiled in.
+    Rten,
+}
+
+impl Engine {
+    /// ONNX Runtime, or the reason that it can't be had.
+    pub fn ort() -> Result<Self> {
+        ort::environment().map(|_| Self::Ort).map_err(|problem| {
+            Error::Engine(format!(
+                "ONNX Runtime can't be loaded: {problem}; set ORT_DYLIB_PATH to its library, or use --engine rten"
+            ))
+        })
+    }
+
+    /// ONNX Runtime where it is found, and otherwise the built-in engine.
+    pub fn best() -> Self {
+        Self::ort().unwrap_or(Self::Rten)
+    }
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Ort => "ort",
+            Self::Rten => "rten",
+        }
+    }
+
+    /// Prepares `graph` to run on `threads` threads.
+    pub fn load(self, graph: &Graph, threads: usize) -> Result<Session, Problem> {
+        let outputs: Vec<String> = graph.outputs().iter().map(|port| port.name.clone()).collect();
+        let runtime = self.guard(|| match self {
+            Self::Ort => ort::load(&graph.skeleton(), outputs, threads),
+            Self::Rten => rten::load(graph.skeleton(), &outputs, threads),
+        })?;
+        let inputs = graph.inputs().iter().map(|port| port.name.clone()).collect();
+        Ok(Session { engine: self, runtime, inputs, matrices: graph.matrices().into() })
+    }
+
+    /// A runtime may panic on a malformed graph, which must not cost other checkpoints their scores.
+    fn guard<T>(self, work: impl FnOnce() -> Result<T, Problem>) -> Result<T, Problem> {
+        let result = catch_unwind(AssertUnwindSafe(work)).unwrap_or_else(|_| Err("the graph is malformed".into()));
+        result.map_err(|problem| {
+            let advice = match self {
+                Self::Ort => "export the model again",
+                Self::Rten => "export the model again, or try --engine ort, which has more ops",
+            };
+            format!("the {} engine can't run it: {}; {advice}", self.name(), problem.trim())
+        })
+    }
+}
+
+trait Runtime {
+    fn run(&mut self, feeds: &[Feed]) -> Result<Vec<ArrayD<f32>>, Problem>;
+}
+
+/// A graph that is ready to run.
+pub struct Session {
+    engine: Engine,
+    runtime: Box<dyn Runtime>,
+    inputs: Vec<String>,
+    matrices: Vec<(String, Arc<ArrayD<f32>>)>,
+}
+
+impl Session {
+    /// Returns the graph's outputs in order. Feeds that the graph does not take are ignored.
+    pub fn run(&mut self, feeds: &[Feed]) -> Result<Vec<ArrayD<f32>>, Problem> {
+        let wanted = feeds.iter().filter(|(name, _)| self.inputs.iter().any(|input| input == name));
+        let matrices = self.matrices.iter().map(|(name, matrix)| (name.as_str(), matrix.view()));
+        let feeds: Vec<Feed> = wanted.map(|(name, values)| (*name, values.view())).chain(matrices).collect();
+        self.engine.guard(|| self.runtime.run(&feeds))
+    }
+}
+
+fn contiguous<'a>(values: &ArrayViewD<'a, f32>) -> Result<&'a [f32], Problem> {
+    values.to_slice().ok_or_else(|| "an input is not in standard layout".into())
+}
+
+fn text(error: impl std::fmt::Display) -> Problem {
+    error.to_string()
+}

@@ -1,0 +1,74 @@
+//! What can go wrong. Every message says which file, what was found and what to do.
+
+use std::fmt::Display;
+use std::path::Path;
+
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// What is wrong with some content, in words. The caller that knows the file's name wraps it in an [`Error`].
+pub type Problem = String;
+
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// A model, metadata, table, image, archive or folder that can't be used as it is.
+    #[error("{file}: {problem}")]
+    Input { file: String, problem: Problem },
+
+    /// Every fault in a set of labels, so that they can be fixed in one go.
+    #[error("{file} has {} to fix:\n  {}", count(problems.len(), "problem"), problems.join("\n  "))]
+    Labels { file: String, problems: Vec<Problem> },
+
+    #[error("{file} does not exist; check the path")]
+    Missing { file: String },
+
+    /// A folder or bucket that holds no checkpoint, though it may once training starts.
+    #[error("{location} has no checkpoints: {hint}")]
+    NoCheckpoints {
+        location: String,
+        hint: String,
+        /// It holds no file of any kind.
+        empty: bool,
+        /// A trainer has marked it as finished.
+        finished: bool,
+    },
+
+    /// A read that may work if tried again.
+    #[error("can't read {file}: {cause}")]
+    Unavailable { file: String, cause: String },
+
+    #[error("can't read {file}: {answer}; check the keys or the profile, and that they may list and read there")]
+    Denied { file: String, answer: String },
+
+    #[error("can't write {file}: {cause}; choose a place with free space that you may write to")]
+    Write { file: String, cause: String },
+
+    #[error("{0}")]
+    Engine(String),
+
+    #[error("{0}")]
+    Training(String),
+}
+
+impl Error {
+    pub(crate) fn input(file: impl Display, problem: impl Into<Problem>) -> Self {
+        Self::Input { file: file.to_string(), problem: problem.into() }
+    }
+
+    pub(crate) fn read(path: &Path, cause: std::io::Error) -> Self {
+        let file = path.display().to_string();
+        match cause.kind() {
+            std::io::ErrorKind::NotFound => Self::Missing { file },
+            _ => Self::Unavailable { file, cause: cause.to_string() },
+        }
+    }
+
+    pub(crate) fn write(path: &Path, cause: impl Display) -> Self {
+        Self::Write { file: path.display().to_string(), cause: cause.to_string() }
+    }
+}
+
+/// "1 frame", "2 frames".
+pub fn count(number: usize, noun: &str) -> String {
+    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
+}

@@ -1,0 +1,128 @@
+//! Grad-CAM: which parts of a frame spoke for the action that was chosen.
+//!
+//! A channel's weight is the mean gradient of the chosen logit over that channel. That is also the
+//! logit's slope as the whole channel shifts, so no autodiff is needed: the graph is cut at the
+//! last convolution, and the slopes come from central differences through the rest.
+
+use ndarray::{Array2, Array4, ArrayD, ArrayView3, Axis, Ix4};
+
+use crate::dialect::Binding;
+use crate::engine::{Engine, Session};
+use crate::error::Problem;
+use crate::frames::FrameSet;
+use crate::graph::{Graph, Port};
+use crate::policy::Decision;
+use crate::predict::Batch;
+
+/// The shift, as a share of the typical activation. Larger crosses ReLU corners; smaller drowns in rounding.
+const SHIFT: f32 = 0.002;
+/// Bounds the shifted copies of a feature map that exist at once.
+const MAX_SHIFTED_VALUES: usize = 1 << 22;
+
+pub struct Explanation {
+    /// What the steering head did.
+    pub decision: Decision,
+    /// At the convolution's own resolution. Never negative, and all zero where nothing spoke for the action.
+    pub map: Array2<f32>,
+}
+
+pub struct Explainer<'a> {
+    binding: &'a Binding,
+    batch: Batch<'a>,
+    /// From frames to the feature map and the steering head.
+    front: Session,
+    /// From the feature map to the steering logits.
+    back: Session,
+    /// Whether `back` also reads the frame itself, through a skip connection.
+    back_sees_frames: bool,
+    features: String,
+    straight_within_deg: f64,
+}
+
+impl<'a> Explainer<'a> {
+    pub fn new(
+        graph: &Graph,
+        binding: &'a Binding,
+        frames: &'a FrameSet,
+        engine: Engine,
+        straight_within_deg: f64,
+    ) -> Result<Self, Problem> {
+        let head = &binding.outputs[binding.spec.steering()];
+        let features = (graph.cut(None, &[&head.logits]).last_feature_map())
+            .ok_or("has no convolution before its steering output, so there is no map to draw")?;
+        let threads = rayon::current_num_threads();
+        let back = graph.cut(Some(Port::new(&features, vec![None; 4])), &[&head.logits]);
+        Ok(Self {
+            binding,
+            batch: Batch::new(binding, frames),
+            front: engine.load(&graph.cut(None, &[&features, &head.name]), threads)?,
+            back_sees_frames: back.inputs().iter().any(|port| port.name == binding.camera.name),
+            back: engine.load(&back, threads)?,
+            features,
+            straight_within_deg,
+        })
+    }
+
+    /// For a continuous model, the map shows what pushed the steering output the way that it went.
+    pub fn explain(&mut self, sample: usize) -> Result<Explanation, Problem> {
+        self.batch.fill(std::iter::once((sample, None)));
+        let [features, outputs]: [ArrayD<f32>; 2] =
+            self.front.run(&self.batch.feeds()?)?.try_into().map_err(|_| "the engine lost an output")?;
+        let features =
+            features.into_dimensionality::<Ix4>().map_err(|_| "its last convolution is not two-dimensional")?;
+        let features = features.index_axis(Axis(0), 0);
+        let raw: Vec<f64> = self.batch.table(outputs)?.row(0).iter().map(|&value| value.into()).collect();
+        let steering = self.binding.spec.steering();
+        let head = &self.binding.spec.heads[steering];
+        self.binding.check_width(head.width(), raw.len())?;
+        let decision = head.decide(&raw, self.binding.outputs[steering].values, self.straight_within_deg);
+
+        // Right is negative, and the evidence for a right turn is what lowers the output.
+        let rightwards = decision.probabilities.is_empty() && decision.steering_deg().is_some_and(|angle| angle < 0.0);
+        let cells = features.len() / features.dim().0;
+        let scale = if rightwards { -1.0 } else { 1.0 } / cells as f32;
+        let mut map = Array2::zeros((features.dim().1, features.dim().2));
+        for (slope, channel) in self.slopes(sample, features, decision.output)?.into_iter().zip(features.outer_iter()) {
+            map.scaled_add(slope * scale, &channel);
+        }
+        if !(map.iter().all(|value| value.is_finite()) && raw.iter().all(|value| value.is_finite())) {
+            return Err(
+                "gives NaN or infinite outputs, so training had probably diverged; use an earlier checkpoint".into()
+            );
+        }
+        Ok(Explanation { decision, map: map.mapv(|value: f32| if value > 0.0 { value } else { 0.0 }) })
+    }
+
+    /// How fast logit number `output` changes as each channel shifts.
+    fn slopes(&mut self, sample: usize, features: ArrayView3<f32>, output: usize) -> Result<Vec<f32>, Problem> {
+        let (channels, height, width) = features.dim();
+        let typical = (features.iter().map(|value| value * value).sum::<f32>() / features.len() as f32).sqrt();
+        if typical == 0.0 {
+            return Ok(vec![0.0; channels]);
+        }
+        let shift = SHIFT * typical;
+        let most = self.binding.fixed_batch.unwrap_or((MAX_SHIFTED_VALUES / features.len()).max(1));
+        // Probe 2c raises channel c, and probe 2c + 1 lowers it.
+        let probes: Vec<usize> = (0..2 * channels).collect();
+        let mut logits = Vec::new();
+        for probes in probes.chunks(most) {
+            let rows = self.binding.fixed_batch.unwrap_or(probes.len());
+            let mut shifted = Array4::zeros((rows, channels, height, width));
+            for (probe, mut row) in probes.iter().zip(shifted.outer_iter_mut()) {
+                row.assign(&features);
+                let step = if probe % 2 == 0 { shift } else { -shift };
+                row.index_axis_mut(Axis(0), probe / 2).mapv_inplace(|value| value + step);
+            }
+            match self.back_sees_frames {
+                true => self.batch.fill(std::iter::repeat_n((sample, None), probes.len())),
+                false => self.batch.resize(probes.len()),
+            }
+            let mut feeds = self.batch.feeds()?;
+            feeds.push((&self.features, shifted.view().into_dyn()));
+            let table = self.batch.table(self.back.run(&feeds)?.swap_remove(0))?;
+            self.binding.check_width(self.binding.spec.heads[self.binding.spec.steering()].width(), table.ncols())?;
+            logits.extend(table.column(output).iter().take(probes.len()));
+        }
+        Ok(logits.as_chunks().0.iter().map(|[raised, lowered]: &[f32; 2]| (raised - lowered) / (2.0 * shift)).collect())
+    }
+}

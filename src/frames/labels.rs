@@ -1,0 +1,229 @@
+//! Labels from a CSV.
+
+use std::collections::HashSet;
+use std::path::Path;
+
+use super::{Labels, Origin, Sample, folder_name, is_image};
+use crate::error::{Problem, count};
+use crate::policy::{Axis, Level};
+use crate::table::{Row, Table};
+use crate::{Error, Result, files};
+
+/// Each list starts with the documented name.
+const IMAGE: [&str; 8] = ["image", "image_path", "image_file", "image_name", "file", "filename", "path", "frame"];
+const LABEL: [&str; 4] = ["label", "steer", "direction", "steering"];
+
+struct Columns {
+    image: usize,
+    steer: usize,
+    accelerate: Option<usize>,
+    group: Option<usize>,
+    episode: Option<usize>,
+}
+
+pub fn read(path: &Path) -> Result<Labels> {
+    let text = Table::read_text(path)?;
+    let folder = files::resolve(path.parent().filter(|folder| folder != &Path::new("")).unwrap_or(Path::new(".")));
+    let (samples, notes) = parse(&text, &folder).map_err(|mut problems| match problems.len() {
+        1 => Error::input(path.display(), problems.remove(0)),
+        _ => Error::Labels { file: path.display().to_string(), problems },
+    })?;
+    Ok(Labels { path: Some(path.into()), samples, notes })
+}
+
+fn is_header(row: &Row) -> bool {
+    !row.columns(&IMAGE).is_empty() && !row.columns(&LABEL).is_empty()
+}
+
+fn is_data(row: &Row) -> bool {
+    let filled = || row.cells.iter().filter(|cell| !cell.is_empty());
+    // Under the wrong separator, a whole line can end in ".png".
+    filled().count() > 1 && filled().any(|cell| is_image(cell) && !cell.contains(['\t', ';']))
+}
+
+fn parse(text: &str, folder: &Path) -> Result<(Vec<Sample>, Vec<String>), Vec<Problem>> {
+    let table = Table::find(text, is_header).or_else(|| Table::find(text, is_data)).ok_or_else(|| {
+        let first: String = text.trim().lines().next().unwrap_or_default().chars().take(60).collect();
+        vec![format!("has no `image` and `label` columns (it starts with `{first}`); write rows like frames/1.png,LEFT under the header image,label")]
+    })?;
+    let mut notes = Vec::new();
+    let (columns, rows): (Columns, Vec<&Row>) = match is_header(&table.rows[0]) {
+        true => (named_columns(&table.rows[0]).map_err(|problem| vec![problem])?, table.body().collect()),
+        false => {
+            (unnamed_columns(&table.rows, &mut notes).map_err(|problem| vec![problem])?, table.rows.iter().collect())
+        }
+    };
+
+    // A frame that is taken for part of the title would be lost without a word.
+    let looks_like_a_frame = |row: &&Row| {
+        row.cells.iter().any(|cell| is_image(cell) && !cell.contains(' '))
+            || (row.cells.len() > 1 && Axis::Steer.parse(row.cell(columns.steer)).is_some())
+    };
+    let mut problems: Vec<Problem> = (table.title.iter().filter(looks_like_a_frame))
+        .map(|row| {
+            format!(
+                "line {}: `{}` comes before the table; complete it, or move the header above it",
+                row.line,
+                row.cells.join(",")
+            )
+        })
+        .collect();
+    let mut samples = Vec::new();
+    for row in rows {
+        let is_comment = row.cell(0).starts_with('#') && !is_image(row.cell(columns.image));
+        match sample(row, &columns, folder) {
+            _ if is_comment => {}
+            Ok(sample) => samples.push(sample),
+            Err(problem) => problems.push(format!("line {}: {problem}", row.line)),
+        }
+    }
+    if samples.is_empty() && problems.is_empty() {
+        problems.push("has a header but no frames; add rows like frames/1.png,LEFT".into());
+    }
+    let repeats = samples.len() - samples.iter().map(|sample| &sample.origin).collect::<HashSet<_>>().len();
+    if repeats > 0 {
+        notes.push(format!("The labels repeat an earlier picture on {}. Every row is scored.", count(repeats, "row")));
+    }
+    if problems.is_empty() { Ok((samples, notes)) } else { Err(problems) }
+}
+
+fn named_columns(header: &Row) -> Result<Columns, Problem> {
+    if header.columns(&LABEL[..2]).len() > 1 {
+        return Err(format!("line {} has more than one `label` or `steer` column; keep one", header.line));
+    }
+    Ok(Columns {
+        image: header.column(&IMAGE)?.unwrap_or_default(),
+        steer: header.column(&LABEL)?.unwrap_or_default(),
+        accelerate: header.column(&["accelerate"])?,
+        group: header.column(&["group"])?,
+        episode: header.column(&["episode"])?,
+    })
+}
+
+/// Without a header, the picture and its label are known by their looks. Nothing else can be.
+fn unnamed_columns(rows: &[Row], notes: &mut Vec<String>) -> Result<Columns, Problem> {
+    let first = &rows[0];
+    let image = first.cells.iter().position(is_image).unwrap_or_default();
+    let others: Vec<usize> = (0..first.cells.len()).filter(|&at| at != image && !first.cell(at).is_empty()).collect();
+    let holds_labels = |at: &usize| rows.iter().any(|row| Axis::Steer.parse(row.cell(*at)).is_some());
+    let steer = match (&others.iter().copied().filter(holds_labels).collect::<Vec<_>>()[..], &others[..]) {
+        ([only], _) | ([], [only]) => *only,
+        _ => {
+            return Err(
+                "has no header, and it is not clear which column is the label; add a header such as image,label".into(),
+            );
+        }
+    };
+    if others.len() > 1 {
+        notes.push("The labels have no header, so only the picture and its label were read. Add one to use `group` or `episode`.".into());
+    }
+    Ok(Columns { image, steer, accelerate: None, group: None, episode: None })
+}
+
+fn sample(row: &Row, columns: &Columns, folder: &Path) -> Result<Sample, Problem> {
+    let image = row.cell(columns.image);
+    if image.is_empty() {
+        return Err("names no image; fill it in or remove the row".into());
+    }
+    let path = folder.join(image.replace('\\', "/"));
+    let episode = columns.episode.map(|at| row.cell(at).to_owned());
+    if episode.as_deref() == Some("") {
+        return Err(format!("{image} has no episode; fill it in on every row"));
+    }
+    let group = columns.group.map(|at| row.cell(at)).filter(|group| !group.is_empty());
+    Ok(Sample {
+        image: image.into(),
+        group: group.map_or_else(|| folder_name(&path), str::to_owned),
+        origin: Origin::File(path),
+        episode,
+        steer: Some(label(Axis::Steer, row.cell(columns.steer))?),
+        accelerate: columns.accelerate.map(|at| label(Axis::Accelerate, row.cell(at))).transpose()?,
+        line: Some(row.line),
+    })
+}
+
+fn label(axis: Axis, cell: &str) -> Result<Level, Problem> {
+    let choices = axis.choices();
+    axis.parse(cell).ok_or_else(|| match cell.replace(',', ".").parse::<f64>() {
+        _ if cell.is_empty() => format!("the label is missing; write {choices}"),
+        Ok(_) => format!(
+            "the numeric label `{cell}` is ambiguous, since tools number directions differently; write {choices}"
+        ),
+        Err(_) => format!("the label `{cell}` is unknown; write {choices}"),
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use rand::seq::{IndexedRandom, SliceRandom};
+    use rand::{RngExt, SeedableRng};
+    use rand_chacha::ChaCha8Rng;
+
+    use super::*;
+
+    fn read(text: &str) -> Result<Vec<(Origin, Level)>, String> {
+        let (samples, _) = parse(text, Path::new("/set")).map_err(|problems| problems.join("\n"))?;
+        Ok(samples.into_iter().map(|sample| (sample.origin, sample.steer.unwrap())).collect())
+    }
+
+    #[test]
+    fn any_way_of_saving_a_table_reads_the_same() {
+        let mut rng = ChaCha8Rng::seed_from_u64(1);
+        for _ in 0..500 {
+            let levels: Vec<Level> =
+                (0..rng.random_range(1..6)).map(|_| *Level::ALL.choose(&mut rng).unwrap()).collect();
+            let separator = *[",", ";", "\t", " , ", "; "].choose(&mut rng).unwrap();
+            let (slash, quote) = (*["/", "\\"].choose(&mut rng).unwrap(), *["", "\""].choose(&mut rng).unwrap());
+            let mut order = vec![0, 1, 2];
+            order.truncate(rng.random_range(2..=3));
+            order.shuffle(&mut rng);
+            let line = |cells: [&str; 3]| {
+                order.iter().map(|&at| format!("{quote}{}{quote}", cells[at])).collect::<Vec<_>>().join(separator)
+                    + "\n"
+            };
+
+            let mut text = (*["", "My track, by day\n\n", "sep=;\n"].choose(&mut rng).unwrap()).to_owned();
+            if rng.random() {
+                text += &line(["Image", "LABEL", "note"]);
+            }
+            for (at, &level) in levels.iter().enumerate() {
+                let name = Axis::Steer.name(level);
+                let label = [name.into(), name.to_lowercase(), name[..1].into()].choose(&mut rng).unwrap().clone();
+                text += &line([&format!("a{slash}{at}.png"), &label, "sunny"]);
+                text += &["".into(), "\n".into(), line(["", "", ""])].choose(&mut rng).unwrap().clone();
+            }
+            let expected =
+                levels.iter().enumerate().map(|(at, &level)| (Origin::File(format!("/set/a/{at}.png").into()), level));
+            assert_eq!(read(&text), Ok(expected.collect()), "{text}");
+        }
+    }
+
+    #[test]
+    fn what_is_ambiguous_is_named() {
+        for (text, expected) in [
+            ("image,label\na.png,1", "line 2: the numeric label `1` is ambiguous"),
+            ("a.png,0\nb.png,2", "line 2: the numeric label `2`"),
+            ("image,label\n\na.png,LFET", "line 3: the label `LFET` is unknown"),
+            ("image,label\na.png", "line 2: the label is missing"),
+            ("image,label,steer\na.png,L,R", "more than one"),
+            ("a.png,1,LEFT,NOTHING", "add a header"),
+            ("a.png\nb.png,LEFT", "line 1: `a.png` comes before the table"),
+            ("a.png,LEFT\nimage,label\nb.png,LEFT", "line 1: `a.png,LEFT` comes before the table"),
+            ("image,label\n", "no frames"),
+            ("one,two\n1,2", "no `image` and `label`"),
+        ] {
+            let problem = read(text).unwrap_err();
+            assert!(problem.contains(expected), "{text:?} gave {problem:?}");
+        }
+    }
+
+    #[test]
+    fn random_text_never_panics_or_yields_an_empty_set() {
+        let pieces = ["image", "label", "a.png", "L", ",", ";", "\t", "\n", "\"", " ", "é", "#", "1"];
+        let mut rng = ChaCha8Rng::seed_from_u64(2);
+        for _ in 0..3000 {
+            let text: String = (0..rng.random_range(0..16)).map(|_| *pieces.choose(&mut rng).unwrap()).collect();
+            assert_ne!(read(&text), Ok(Vec::new()), "{text:?}");
+        }
+    }
+}

@@ -1,0 +1,116 @@
+//! One frame at the size that a policy sees it.
+
+use std::io::Cursor;
+use std::path::Path;
+
+use image::imageops::{FilterType, resize};
+use image::{DynamicImage, ImageDecoder, ImageFormat, ImageReader, RgbImage};
+
+use crate::error::Problem;
+use crate::files::{self, MB};
+use crate::{Error, Result};
+
+const MAX_FILE_BYTES: u64 = 128 * MB;
+/// Above any phone's usual photo.
+const MAX_PIXELS: u64 = 64_000_000;
+
+/// Eight-bit colour, as the simulator has it before turning it grey.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Picture {
+    /// All of red, then green, then blue, so that making grey vectorises.
+    planes: Vec<u8>,
+    width: u32,
+    height: u32,
+    /// Its size before resizing.
+    pub original_size: (u32, u32),
+}
+
+impl Picture {
+    /// Decodes a PNG or JPEG, turns it upright, and resizes it. Transparency is ignored.
+    pub fn read(path: &Path, width: usize, height: usize) -> Result<Self, Problem> {
+        let bytes = files::read(path, MAX_FILE_BYTES).map_err(|error| match error {
+            Error::Missing { .. } if path.to_string_lossy().contains('\u{fffd}') => {
+                "has letters that are not UTF-8; save the labels as \"CSV UTF-8\"".into()
+            }
+            Error::Missing { file } => format!("not found; looked for {file}"),
+            Error::Input { problem, .. } => problem,
+            other => other.to_string(),
+        })?;
+        Ok(Self::resized(&decode(&bytes)?, width, height))
+    }
+
+    pub fn resized(image: &RgbImage, width: usize, height: usize) -> Self {
+        let (width, height) = (width as u32, height as u32);
+        let smaller =
+            (image.dimensions() != (width, height)).then(|| resize(image, width, height, FilterType::Triangle));
+        let pixels = smaller.as_ref().unwrap_or(image).as_raw().as_chunks::<3>().0;
+        let mut planes = Vec::with_capacity(pixels.len() * 3);
+        (0..3).for_each(|channel| planes.extend(pixels.iter().map(|pixel| pixel[channel])));
+        Self { planes, width, height, original_size: image.dimensions() }
+    }
+
+    pub fn bytes(&self) -> &[u8] {
+        &self.planes
+    }
+
+    fn pixels(&self) -> impl Iterator<Item = [u8; 3]> {
+        let (red, rest) = self.planes.split_at(self.planes.len() / 3);
+        let (green, blue) = rest.split_at(red.len());
+        red.iter().zip(green).zip(blue).map(|((&red, &green), &blue)| [red, green, blue])
+    }
+
+    /// Writes unrounded grey in 0–255. Each colour is first multiplied by its gain and clipped, as a sensor would.
+    pub fn grey(&self, weights: [f32; 3], gains: [f32; 3], out: &mut [f32]) {
+        for (grey, pixel) in out.iter_mut().zip(self.pixels()) {
+            let part = |channel: usize| {
+                let level = f32::from(pixel[channel]) * gains[channel];
+                weights[channel] * if level < 255.0 { level } else { 255.0 }
+            };
+            *grey = part(0) + part(1) + part(2);
+        }
+    }
+
+    pub fn to_image(&self) -> RgbImage {
+        let mut image = RgbImage::new(self.width, self.height);
+        image.pixels_mut().zip(self.pixels()).for_each(|(to, from)| to.0 = from);
+        image
+    }
+}
+
+fn decode(bytes: &[u8]) -> Result<RgbImage, Problem> {
+    let corrupt =
+        |cause: image::ImageError| format!("is a corrupt image ({}); save it again", cause.to_string().trim());
+    let format =
+        image::guess_format(bytes).ok().filter(|format| [ImageFormat::Png, ImageFormat::Jpeg].contains(format));
+    let format = format.ok_or("is not a PNG or JPEG image, or is corrupt; save it again as one of those")?;
+    let mut decoder = ImageReader::with_format(Cursor::new(bytes), format).into_decoder().map_err(corrupt)?;
+    let (width, height) = decoder.dimensions();
+    if u64::from(width) * u64::from(height) > MAX_PIXELS {
+        return Err(format!(
+            "is {width}×{height}, over the limit of {} megapixels; make it smaller",
+            MAX_PIXELS / 1_000_000
+        ));
+    }
+    if format == ImageFormat::Jpeg && !jpeg_is_whole(bytes) {
+        return Err("is a corrupt image (the JPEG is cut short); copy it again".into());
+    }
+    let orientation = decoder.orientation().map_err(corrupt)?;
+    let mut image = DynamicImage::from_decoder(decoder).map_err(corrupt)?;
+    image.apply_orientation(orientation);
+    Ok(image.into_rgb8())
+}
+
+/// The decoder fills a truncated JPEG with grey and reports nothing, which would be scored as a real frame.
+fn jpeg_is_whole(bytes: &[u8]) -> bool {
+    // Step over the header segments, since a thumbnail in one of them has an end marker of its own.
+    let mut rest = &bytes[2..];
+    while let [0xff, marker, high, low, ..] = *rest {
+        let length = match marker {
+            0xda => break,
+            0xff => 1,
+            _ => 2 + usize::from(u16::from_be_bytes([high, low])),
+        };
+        rest = rest.get(length..).unwrap_or_default();
+    }
+    rest.array_windows().rev().any(|pair| pair == &[0xff, 0xd9])
+}

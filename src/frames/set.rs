@@ -1,0 +1,138 @@
+//! Labels with their pictures decoded, each of them once.
+
+use std::collections::HashMap;
+
+use rayon::prelude::*;
+use xxhash_rust::xxh3::{Xxh3, xxh3_64};
+
+use super::perturb::Condition;
+use super::{Labels, Origin, Picture, Sample, builtin, stack};
+use crate::error::count;
+use crate::policy::Observation;
+use crate::{Error, Result};
+
+/// The most frames that are scored at once.
+const MAX_FRAMES: usize = 50_000;
+/// The most memory that their pictures may take. 50,000 DeepRacer frames fit.
+const MAX_BYTES: usize = 3 << 30;
+
+pub struct FrameSet {
+    pub labels: Labels,
+    pub observation: Observation,
+    /// For each sample, a hash of what the network sees. Labels and file names play no part.
+    pub hashes: Vec<u64>,
+    pub notes: Vec<String>,
+    pictures: Vec<Picture>,
+    /// For each sample, its place in `pictures`.
+    picture_of: Vec<usize>,
+    episode_starts: Vec<usize>,
+}
+
+impl FrameSet {
+    /// Decodes every picture, and reports all that fail together.
+    pub fn load(labels: &Labels, observation: &Observation) -> Result<Self> {
+        let Observation { width, height, history, .. } = *observation;
+        let samples = &labels.samples;
+        let episode_starts = labels.episode_starts(history)?;
+        if labels.path.is_none() && width * 3 != height * 4 {
+            let problem = format!(
+                "are from DeepRacer's 4:3 camera, but the model takes {width}×{height}; give it its own frames with --labels"
+            );
+            return Err(Error::input(labels.name(), problem));
+        }
+        let (mut origins, mut places) = (Vec::new(), HashMap::new());
+        let mut place = |origin| {
+            *places.entry(origin).or_insert_with(|| {
+                origins.push(origin);
+                origins.len() - 1
+            })
+        };
+        let picture_of: Vec<usize> = samples.iter().map(|sample| place(&sample.origin)).collect();
+        let most = MAX_FRAMES.min(MAX_BYTES / (observation.pixels() * 3));
+        if samples.len() > most {
+            return Err(Error::input(
+                labels.name(),
+                format!("has {} frames, over the limit of {most} for scoring; use fewer", samples.len()),
+            ));
+        }
+
+        let decode = |origin: &&Origin| match origin {
+            Origin::File(path) => Picture::read(path, width, height),
+            Origin::Builtin(index) => Ok(Picture::resized(&builtin::render(*index), width, height)),
+        };
+        let decoded: Vec<_> = origins.par_iter().map(decode).collect();
+        let problem =
+            |(sample, &at): (&Sample, &usize)| Some(format!("{}: {}", sample.place(), decoded[at].as_ref().err()?));
+        let problems: Vec<String> = samples.iter().zip(&picture_of).filter_map(problem).collect();
+        if !problems.is_empty() {
+            return Err(Error::Labels { file: labels.name(), problems });
+        }
+        let pictures: Vec<Picture> = decoded.into_iter().flatten().collect();
+
+        let picture_hashes: Vec<u64> = pictures.par_iter().map(|picture| xxh3_64(picture.bytes())).collect();
+        let hash = |at: usize| {
+            let mut hasher = Xxh3::new();
+            stack(at, episode_starts[at], history)
+                .for_each(|frame| hasher.update(&picture_hashes[picture_of[frame]].to_le_bytes()));
+            hasher.digest()
+        };
+        let hashes = (0..samples.len()).map(hash).collect();
+        let (labels, observation) = (labels.clone(), observation.clone());
+        let mut set = Self { labels, observation, hashes, notes: Vec::new(), pictures, picture_of, episode_starts };
+        set.notes.extend(set.stretch_note());
+        Ok(set)
+    }
+
+    fn stretch_note(&self) -> Option<String> {
+        let Observation { width, height, .. } = self.observation;
+        let stretched: Vec<usize> = (0..self.len())
+            .filter(|&at| {
+                let (across, down) = self.picture(at).original_size;
+                (f64::from(across) * height as f64 / (f64::from(down) * width as f64) - 1.0).abs() > 0.02
+            })
+            .collect();
+        let first = *stretched.first()?;
+        let (across, down) = self.picture(first).original_size;
+        let shape = if width * 3 == height * 4 { "4:3".into() } else { format!("{width}:{height}") };
+        Some(format!(
+            "Stretched {} that {} not {shape} like the camera, such as {} ({across}×{down}). Crop them for a fair score.",
+            count(stretched.len(), "frame"),
+            if stretched.len() == 1 { "is" } else { "are" },
+            self.samples()[first].image
+        ))
+    }
+
+    pub fn samples(&self) -> &[Sample] {
+        &self.labels.samples
+    }
+
+    pub fn len(&self) -> usize {
+        self.hashes.len()
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.hashes.is_empty()
+    }
+
+    /// The newest frame of a sample.
+    pub fn picture(&self, sample: usize) -> &Picture {
+        &self.pictures[self.picture_of[sample]]
+    }
+
+    /// Writes a sample's stack, oldest frame first, in the network's scale. A condition changes every frame alike.
+    pub fn observe(&self, sample: usize, condition: Option<Condition>, out: &mut [f32]) {
+        let Observation { width, history, grey_weights, white, .. } = self.observation;
+        let frames = stack(sample, self.episode_starts[sample], history);
+        for (frame, plane) in frames.zip(out.chunks_exact_mut(self.observation.pixels())) {
+            match condition {
+                Some(condition) => {
+                    condition.apply(self.picture(frame), grey_weights, self.hashes[sample], width, plane)
+                }
+                None => self.picture(frame).grey(grey_weights, [1.0; 3], plane),
+            }
+        }
+        if white != 255.0 {
+            out.iter_mut().for_each(|grey| *grey *= white / 255.0);
+        }
+    }
+}

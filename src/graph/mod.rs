@@ -1,0 +1,110 @@
+//! A network in memory, in ONNX's terms. Frozen TensorFlow graphs are lowered to the same form.
+//!
+//! A [`Graph`] has finite weights, whichever file it came from.
+
+pub mod build;
+mod edit;
+mod onnx;
+mod proto;
+mod tensorflow;
+mod weights;
+
+use std::sync::Arc;
+
+use bytes::Bytes;
+use ndarray::ArrayD;
+use prost::Message;
+
+pub use edit::Ending;
+
+/// The largest model file that is read. The biggest DeepRacer network is about 230 MB.
+pub const MAX_MODEL_BYTES: u64 = 768 * crate::files::MB;
+
+/// An input or output of a graph.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Port {
+    pub name: String,
+    /// `None` where a size is free. Empty if the file does not say.
+    pub shape: Vec<Option<usize>>,
+    /// Whether it holds float32.
+    pub float: bool,
+}
+
+impl Port {
+    pub fn new(name: impl Into<String>, shape: Vec<Option<usize>>) -> Self {
+        Self { name: name.into(), shape, float: true }
+    }
+
+    fn decode(bytes: &Bytes) -> Result<Self, prost::DecodeError> {
+        let info = proto::ValueInfo::decode(bytes.clone())?;
+        let tensor = info.kind.and_then(|kind| kind.tensor).unwrap_or_default();
+        let size =
+            |dim: &proto::Dimension| dim.value.and_then(|size| usize::try_from(size).ok()).filter(|&size| size > 0);
+        let shape = tensor.shape.unwrap_or_default().dim.iter().map(size).collect();
+        Ok(Self { name: info.name, shape, float: tensor.elem_type == proto::FLOAT })
+    }
+
+    fn encode(&self) -> Bytes {
+        let dimension = |(axis, size): (usize, &Option<usize>)| proto::Dimension {
+            value: size.map(|size| size as i64),
+            param: size.is_none().then(|| if axis == 0 { "batch".into() } else { format!("size_{axis}") }),
+        };
+        let dim = self.shape.iter().enumerate().map(dimension).collect();
+        let shape = (!self.shape.is_empty()).then_some(proto::Shape { dim });
+        let kind = proto::Type { tensor: Some(proto::TensorType { elem_type: proto::FLOAT, shape }) };
+        proto::ValueInfo { name: self.name.clone(), kind: Some(kind) }.encode_to_vec().into()
+    }
+}
+
+#[derive(Clone)]
+pub struct Graph {
+    /// What surrounds the nodes in a file: versions, properties and functions.
+    envelope: proto::Model,
+    nodes: Vec<proto::Node>,
+    /// Encoded tensors, by name.
+    constants: Vec<(String, Bytes)>,
+    /// The big dense layers, which are nearly all of a checkpoint. Engines borrow them as inputs,
+    /// which spares each engine a copy of its own.
+    matrices: Vec<(String, Arc<ArrayD<f32>>)>,
+    inputs: Vec<Port>,
+    outputs: Vec<Port>,
+}
+
+impl Graph {
+    pub fn inputs(&self) -> &[Port] {
+        &self.inputs
+    }
+
+    pub fn outputs(&self) -> &[Port] {
+        &self.outputs
+    }
+
+    /// A value from the file's own metadata.
+    pub fn property(&self, key: &str) -> Option<&str> {
+        self.envelope.metadata_props.iter().find(|entry| entry.key == key).map(|entry| entry.value.as_str())
+    }
+
+    /// The weights that must be fed beside the inputs.
+    pub(crate) fn matrices(&self) -> &[(String, Arc<ArrayD<f32>>)] {
+        &self.matrices
+    }
+
+    /// An ONNX model that takes [`Graph::matrices`] as extra inputs.
+    pub(crate) fn skeleton(&self) -> Vec<u8> {
+        let matrices = self
+            .matrices
+            .iter()
+            .map(|(name, matrix)| Port::new(name, matrix.shape().iter().copied().map(Some).collect()));
+        // Declared output sizes are often stale, so the engines are left to work them out.
+        let outputs = self.outputs.iter().map(|port| Port::new(&port.name, Vec::new()).encode());
+        let body = proto::Body {
+            node: self.nodes.clone(),
+            name: "policy".into(),
+            initializer: self.constants.iter().map(|(_, bytes)| bytes.clone()).collect(),
+            input: self.inputs.iter().cloned().chain(matrices).map(|port| port.encode()).collect(),
+            output: outputs.collect(),
+            sparse_initializer: Vec::new(),
+        };
+        proto::Model { graph: Some(body), ..self.envelope.clone() }.encode_to_vec()
+    }
+}

@@ -1,0 +1,104 @@
+//! A run's scores by step, however they were saved, with any driving results beside them.
+
+use serde::Serialize;
+
+use super::bootstrap::Interval;
+use super::rank::{spearman, spearman_interval};
+use super::summary::{Baseline, Row, Summary};
+use super::{Crossover, Scores, crossover, rounded};
+
+#[derive(Clone, Debug)]
+pub struct Curve {
+    pub name: String,
+    /// What it was scored on, in a few words.
+    pub caption: String,
+    pub rows: Vec<Row>,
+    pub crossover: Crossover,
+    pub patience: usize,
+    pub baseline: Option<Baseline>,
+    /// The recommended row's place.
+    pub pick: Option<usize>,
+    pub trainer_best_step: Option<u64>,
+    pub trainer_last_step: Option<u64>,
+    pub driving: Option<Driving>,
+}
+
+/// How checkpoints did when they drove.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Driving {
+    /// The column's name, such as `score` or `lap_time`.
+    pub measure: String,
+    /// Step, mean and standard deviation, by step.
+    pub points: Vec<(u64, f64, Option<f64>)>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Correlation {
+    pub score: &'static str,
+    pub checkpoints: usize,
+    pub spearman: Option<f64>,
+    pub interval: Option<Interval>,
+}
+
+/// The crossover of those rows that have a step and both scores.
+pub fn crossover_of(rows: &[Row], patience: usize) -> Crossover {
+    let point = |row: &Row| Some((row.step?, row.scores.confidence?, row.scores.accuracy?));
+    crossover(&rows.iter().filter_map(point).collect::<Vec<_>>(), patience)
+}
+
+impl Curve {
+    pub fn of_rows(name: String, rows: Vec<Row>, patience: usize) -> Self {
+        Self {
+            name,
+            caption: String::new(),
+            crossover: crossover_of(&rows, patience),
+            patience,
+            rows,
+            baseline: None,
+            pick: None,
+            trainer_best_step: None,
+            trainer_last_step: None,
+            driving: None,
+        }
+    }
+
+    pub fn of_summary(summary: &Summary) -> Self {
+        let frames = &summary.frames;
+        let kind = if frames.path.is_none() { "built-in frame" } else { "frame" };
+        let pick = summary.recommended.as_ref().map(|pick| &pick.checkpoint);
+        Self {
+            caption: crate::count(frames.count, kind),
+            baseline: summary.baseline.clone(),
+            pick: summary.checkpoints.iter().position(|row| Some(&row.checkpoint) == pick),
+            trainer_best_step: summary.run.trainer_best_step,
+            trainer_last_step: summary.run.trainer_last_step,
+            ..Self::of_rows(summary.run.name.clone(), summary.checkpoints.clone(), summary.settings.patience)
+        }
+    }
+
+    /// Each still-frame score's rank correlation with driving, over the steps that have both.
+    pub fn correlations(&self) -> Vec<Correlation> {
+        type Getter = fn(&Scores) -> Option<f64>;
+        let scores: [(&str, Getter); 8] = [
+            ("balanced_accuracy", |scores| scores.balanced_accuracy),
+            ("accuracy", |scores| scores.accuracy),
+            ("confidence", |scores| scores.confidence),
+            ("wrong_way", |scores| scores.wrong_way),
+            ("loss", |scores| scores.loss),
+            ("accelerate_accuracy", |scores| scores.accelerate_accuracy),
+            ("mirror_consistency", |scores| scores.mirror_consistency),
+            ("stress_balanced_accuracy", |scores| scores.stress_balanced_accuracy),
+        ];
+        let driven = |row: &Row| Some(self.driving.as_ref()?.points.iter().find(|point| Some(point.0) == row.step)?.1);
+        let correlate = |(score, get): (&'static str, Getter)| {
+            let pairs: Vec<(f64, f64)> = self.rows.iter().filter_map(|row| get(&row.scores).zip(driven(row))).collect();
+            (!pairs.is_empty()).then(|| Correlation {
+                score,
+                checkpoints: pairs.len(),
+                spearman: spearman(&pairs).map(rounded),
+                interval: spearman_interval(&pairs).map(|ends| ends.map(rounded)),
+            })
+        };
+        scores.into_iter().filter_map(correlate).collect()
+    }
+}

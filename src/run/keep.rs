@@ -1,0 +1,153 @@
+//! Keeps copies of checkpoints, since the one that turns out best has usually been deleted by then.
+//!
+//! A checkpoint is set down in a staging folder as it is read. Only once it is scored and its run is
+//! known does it move to where the user will look for it.
+
+use std::cmp::Reverse;
+use std::fs;
+use std::io::Write;
+use std::path::{Path, PathBuf};
+use std::sync::Mutex;
+
+use super::ledger::Setup;
+use super::{Loaded, names};
+use crate::files::{self, Durability};
+use crate::metrics::summary::{Row, Summary};
+use crate::metrics::{Scores, rank_key};
+use crate::{Error, Result};
+
+/// Says whose checkpoints a `--keep` folder holds.
+const RUN_MARKER: &str = ".drceval-run";
+
+#[derive(Clone, Debug, Default)]
+pub struct Keep {
+    /// How many of the best go into the results folder.
+    pub best: usize,
+    /// Where all of them go.
+    pub all: Option<PathBuf>,
+}
+
+/// A staged checkpoint's rank, step and fingerprint.
+type Contender = (Reverse<[i64; 2]>, Option<u64>, String);
+
+pub struct Keeper<'a> {
+    keep: &'a Keep,
+    staging: PathBuf,
+    contenders: Mutex<Vec<Contender>>,
+}
+
+impl<'a> Keeper<'a> {
+    pub fn new(keep: &'a Keep, staging: PathBuf) -> Self {
+        Self { keep, staging, contenders: Mutex::default() }
+    }
+
+    fn is_idle(&self) -> bool {
+        self.keep.best == 0 && self.keep.all.is_none()
+    }
+
+    /// Takes a loaded checkpoint's bytes out of memory.
+    pub fn stage(&self, loaded: &mut Loaded) -> Result<()> {
+        let folder = self.staging.join(&loaded.network.fingerprint);
+        // The checkpoint's own file is first in the list and written last, so that it vouches for the rest.
+        let files = std::mem::take(&mut loaded.files).into_iter().rev().filter(|_| !self.is_idle());
+        files.into_iter().try_for_each(|(name, bytes)| files::write(&folder.join(name), &bytes))
+    }
+
+    /// Drops staged checkpoints that can no longer be among the best, so that a long backlog does not fill the disk.
+    pub fn rank(&self, scores: &Scores, step: Option<u64>, fingerprint: &str) {
+        let (Ok(mut contenders), None) = (self.contenders.lock(), &self.keep.all) else { return };
+        contenders.push((rank_key(scores), step, fingerprint.into()));
+        contenders.sort();
+        if contenders.len() > self.keep.best
+            && let Some((.., loser)) = contenders.pop()
+            && contenders.iter().all(|(.., other)| *other != loser)
+        {
+            let _ = fs::remove_dir_all(self.staging.join(loser));
+        }
+    }
+
+    /// Puts copies in their places. `reload` fetches a row's checkpoint again, if it is still there.
+    pub fn settle(
+        &self,
+        results: &Path,
+        summary: &Summary,
+        setup: &Setup,
+        reload: impl Fn(&Row) -> Option<Loaded>,
+    ) -> Result<()> {
+        let place = |row: &Row, folder: &Path| {
+            let staged = self.staging.join(&row.fingerprint);
+            if folder.join(&row.checkpoint).exists() {
+                return Ok(true);
+            }
+            if !staged.join(&row.checkpoint).exists() {
+                let Some(mut loaded) = reload(row).filter(|loaded| loaded.network.fingerprint == row.fingerprint)
+                else {
+                    return Ok(false);
+                };
+                self.stage(&mut loaded)?;
+            }
+            let sidecars = names_in(&staged).filter(|name| crate::source::Format::of(Path::new(name)).is_none());
+            for name in sidecars.chain([row.checkpoint.clone()]) {
+                let copy = |file: &mut std::io::BufWriter<&fs::File>| {
+                    std::io::copy(&mut fs::File::open(staged.join(&name))?, file).map(drop)
+                };
+                files::write_with(&folder.join(&name), Durability::Synced, copy)?;
+            }
+            Ok::<_, Error>(true)
+        };
+        let describe = |folder: &Path| {
+            let path = folder.join(&setup.description_name);
+            match fs::read(&path).is_ok_and(|old| old == setup.description.as_bytes()) {
+                true => Ok(()),
+                false => {
+                    files::write_with(&path, Durability::Synced, |file| file.write_all(setup.description.as_bytes()))
+                }
+            }
+        };
+
+        if let Some(root) = &self.keep.all {
+            let folder = folder_for_run(root, &summary.run.id)?;
+            describe(&folder)?;
+            summary.checkpoints.iter().try_for_each(|row| place(row, &folder).map(drop))?;
+        }
+        if self.keep.best > 0 {
+            let folder = results.join(names::BEST);
+            describe(&folder)?;
+            let mut ranked: Vec<&Row> = summary.checkpoints.iter().collect();
+            ranked.sort_by_key(|row| rank_key(&row.scores));
+            let mut kept = 0;
+            for row in ranked {
+                if kept < self.keep.best {
+                    kept += usize::from(place(row, &folder)?);
+                } else if fs::remove_file(folder.join(&row.checkpoint)).is_ok() {
+                    let _ = fs::remove_file(folder.join(format!("{}.data", row.checkpoint)));
+                }
+            }
+        }
+        if !self.is_idle() {
+            let _ = fs::remove_dir_all(&self.staging);
+        }
+        Ok(())
+    }
+}
+
+fn names_in(folder: &Path) -> impl Iterator<Item = String> {
+    let names = fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| files::name(&entry.path()));
+    names.filter(|name| !name.starts_with('.'))
+}
+
+/// `root` itself, unless it holds another run's files, whose numbers this run may reuse. Then `root/run-2`, and so on.
+fn folder_for_run(root: &Path, run_id: &str) -> Result<PathBuf> {
+    let (mut folder, mut number) = (root.to_owned(), 1);
+    loop {
+        let is_a_model_file = |name: String| files::has_extension(name, &["pb", "onnx", "json"]);
+        match fs::read_to_string(folder.join(RUN_MARKER)) {
+            Ok(owner) if owner == run_id => return Ok(folder),
+            Err(_) if !names_in(&folder).any(is_a_model_file) => {
+                return files::write(&folder.join(RUN_MARKER), run_id.as_bytes()).map(|()| folder);
+            }
+            _ => number += 1,
+        }
+        folder = root.join(format!("run-{number}"));
+    }
+}

@@ -1,0 +1,76 @@
+//! Files on this machine.
+
+use std::fs::Metadata;
+use std::io::ErrorKind;
+use std::path::Path;
+use std::time::UNIX_EPOCH;
+
+use bytes::Bytes;
+use walkdir::WalkDir;
+
+use super::{Depth, Entry, Format, Store, layout};
+use crate::{Error, Result, files};
+
+/// Deep enough for `data/minio/bucket/prefix/model/model_5.pb/xl.meta`.
+const MAX_DEPTH: usize = 8;
+const MAX_FILES: usize = 500_000;
+
+pub struct Folder;
+
+impl Store for Folder {
+    fn list(&self, folder: &Path, depth: Depth) -> Result<Vec<Entry>> {
+        let depth = if depth == Depth::Tree { MAX_DEPTH } else { 1 };
+        let mut entries = Vec::new();
+        for found in WalkDir::new(folder).min_depth(1).max_depth(depth).follow_links(true) {
+            let found = match found {
+                Ok(found) => found,
+                Err(error)
+                    if error.depth() == 0
+                        && error.io_error().is_some_and(|cause| cause.kind() != ErrorKind::NotFound) =>
+                {
+                    return Err(Error::Unavailable { file: self.locate(folder), cause: error.to_string() });
+                }
+                // A broken link that is named like a checkpoint must fail when it is read, not go unnoticed.
+                Err(error) => {
+                    let link = error.path().filter(|path| path.is_symlink() && Format::of(path).is_some());
+                    entries.extend(link.map(|path| Entry { key: path.into(), size: 0, stamp: String::new() }));
+                    continue;
+                }
+            };
+            // The trainer may delete a file at any moment.
+            if let Ok(about) = std::fs::metadata(found.path())
+                && about.is_file()
+            {
+                entries.push(Entry { key: found.into_path(), size: about.len(), stamp: stamp(&about) });
+            }
+            if entries.len() > MAX_FILES {
+                let problem = format!("holds more than {MAX_FILES} files; give the run's own folder");
+                return Err(Error::input(folder.display(), problem));
+            }
+        }
+        Ok(entries)
+    }
+
+    fn read(&self, key: &Path, limit: u64) -> Result<Bytes> {
+        files::read(key, limit).map(Bytes::from)
+    }
+
+    fn locate(&self, key: &Path) -> String {
+        key.display().to_string()
+    }
+}
+
+fn stamp(about: &Metadata) -> String {
+    let nanos = |time: std::io::Result<std::time::SystemTime>| {
+        time.ok().and_then(|time| time.duration_since(UNIX_EPOCH).ok()).unwrap_or_default().as_nanos()
+    };
+    // Unpacking and copying can preserve the time of modification, but not that of creation.
+    format!("{}-{}-{}", about.len(), nanos(about.modified()), nanos(about.created()))
+}
+
+pub fn refuse_minio_object(path: &Path) -> Result<()> {
+    match Format::of(path).is_some() && path.join("xl.meta").exists() {
+        true => Err(Error::input(path.display(), layout::MINIO_ADVICE)),
+        false => Ok(()),
+    }
+}

@@ -1,0 +1,199 @@
+//! Finds a run's checkpoints and fetches them, from a folder, an archive or S3. Nothing here writes to a source.
+
+pub mod archive;
+mod folder;
+mod layout;
+mod s3;
+
+use std::path::{Path, PathBuf};
+
+use bytes::Bytes;
+
+pub use self::layout::{Checkpoint, Format, Run, step_of};
+pub use self::s3::S3Options;
+use crate::{Error, Result, files};
+
+/// Marks a folder of results, whose kept checkpoints are never mistaken for a run.
+pub const RESULTS_MARKER: &str = ".drceval";
+
+/// A file in a [`Store`].
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Entry {
+    pub key: PathBuf,
+    pub size: u64,
+    /// Changes whenever the file is written again.
+    pub stamp: String,
+}
+
+impl Entry {
+    pub fn name(&self) -> String {
+        files::name(&self.key)
+    }
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Depth {
+    Children,
+    Tree,
+}
+
+trait Store: Send + Sync {
+    /// The files in `folder`. A folder that is not there has none.
+    fn list(&self, folder: &Path, depth: Depth) -> Result<Vec<Entry>>;
+
+    /// Fails with [`Error::Missing`] if there is no such file.
+    fn read(&self, key: &Path, limit: u64) -> Result<Bytes>;
+
+    /// The full path or URL, as a user would write it.
+    fn locate(&self, key: &Path) -> String;
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Kind {
+    Folder,
+    Archive,
+    S3,
+}
+
+/// What the user named with `--model`.
+pub struct Source {
+    store: Box<dyn Store>,
+    kind: Kind,
+    /// The folder to search.
+    root: PathBuf,
+    /// Set when one checkpoint was named.
+    file: Option<PathBuf>,
+    /// Names a run that lies at the top of an archive or a bucket.
+    title: String,
+}
+
+impl Source {
+    /// Opens a checkpoint, a folder, a `.tar.gz` or an `s3://` address. A folder need not exist yet.
+    pub fn open(location: &Path, s3: &S3Options) -> Result<Self> {
+        if let Some(address) = location.to_str().and_then(|text| text.strip_prefix("s3://")) {
+            let (bucket, prefix) = address.split_once('/').unwrap_or((address, ""));
+            let (store, key) = (s3::S3::connect(bucket, s3)?, PathBuf::from(prefix.trim_matches('/')));
+            if archive::is_archive(&key) {
+                let bytes = store.read(&key, archive::MAX_DOWNLOAD_BYTES)?;
+                return Self::archive(archive::Packed::Memory(bytes), &key, store.locate(&key));
+            }
+            let is_file = Format::of(&key).is_some();
+            return Ok(Self::new(Box::new(store), Kind::S3, key, is_file, bucket.into()));
+        }
+        if location.is_dir() || !location.exists() && Format::of(location).is_none() && !archive::is_archive(location) {
+            folder::refuse_minio_object(location)?;
+            return Ok(Self::new(
+                Box::new(folder::Folder),
+                Kind::Folder,
+                files::resolve(location),
+                false,
+                "run".into(),
+            ));
+        }
+        std::fs::metadata(location).map_err(|cause| Error::read(location, cause))?;
+        // The name is left alone, since a link's own name may be what carries the step.
+        let path = files::resolve(location.parent().filter(|up| up != &Path::new("")).unwrap_or(Path::new(".")))
+            .join(location.file_name().unwrap_or_default());
+        if archive::is_archive(&path) {
+            return Self::archive(archive::Packed::File(path.clone()), &path, path.display().to_string());
+        }
+        if Format::of(&path).is_none() {
+            let problem = match files::name(&path).contains(".ckpt") && !files::name(&path).ends_with(".zip") {
+                true => layout::CKPT_ADVICE,
+                false => {
+                    "is not a model that drceval reads; give a .pb, .onnx or .tar.gz file, a folder or an s3:// address"
+                }
+            };
+            return Err(Error::input(location.display(), problem));
+        }
+        Ok(Self::new(Box::new(folder::Folder), Kind::Folder, path, true, "run".into()))
+    }
+
+    fn new(store: Box<dyn Store>, kind: Kind, key: PathBuf, is_file: bool, title: String) -> Self {
+        match key.parent().filter(|_| is_file) {
+            Some(folder) => Self { store, kind, root: folder.into(), file: Some(key), title },
+            None => Self { store, kind, root: key, file: None, title },
+        }
+    }
+
+    fn archive(packed: archive::Packed, path: &Path, location: String) -> Result<Self> {
+        let title = files::name(path).trim_end_matches(".tgz").trim_end_matches(".gz").trim_end_matches(".tar").into();
+        Ok(Self::new(Box::new(archive::Archive::open(packed, location)?), Kind::Archive, PathBuf::new(), false, title))
+    }
+
+    pub fn kind(&self) -> Kind {
+        self.kind
+    }
+
+    pub fn is_one_checkpoint(&self) -> bool {
+        self.file.is_some()
+    }
+
+    /// The folder on this machine that was named, or that holds the named checkpoint.
+    pub fn local_folder(&self) -> Option<&Path> {
+        (self.kind == Kind::Folder).then_some(&self.root)
+    }
+
+    pub fn locate(&self, key: &Path) -> String {
+        self.store.locate(key)
+    }
+
+    /// The key of the folder that is searched.
+    pub fn root(&self) -> &Path {
+        &self.root
+    }
+
+    /// The folder that is searched, as a path or URL.
+    pub fn location(&self) -> String {
+        self.locate(&self.root)
+    }
+
+    pub fn read(&self, key: &Path, limit: u64) -> Result<Bytes> {
+        self.store.read(key, limit)
+    }
+
+    /// Like [`Source::read`], for a file that need not be there.
+    pub fn read_optional(&self, key: &Path, limit: u64) -> Result<Option<Bytes>> {
+        match self.read(key, limit) {
+            // Keys that are limited to one prefix are denied what lies above it.
+            Err(Error::Missing { .. } | Error::Denied { .. }) => Ok(None),
+            other => other.map(Some),
+        }
+    }
+
+    /// The files directly inside `folder`.
+    pub fn list(&self, folder: &Path) -> Result<Vec<Entry>> {
+        self.store.list(folder, Depth::Children)
+    }
+
+    /// Finds the one run that is there now.
+    pub fn find_run(&self) -> Result<Run> {
+        let top = self.list(&self.root)?;
+        if let Some(file) = &self.file {
+            return Run::of_file(self, file, top);
+        }
+        if layout::is_numbered(&top) {
+            return Run::in_folder(self, &self.root, top);
+        }
+        if self.local_folder().is_some_and(|folder| !folder.exists()) {
+            return Err(Error::Missing { file: self.location() });
+        }
+        Run::in_tree(self, self.store.list(&self.root, Depth::Tree)?)
+    }
+
+    /// Looks again at a run found earlier. While it stays where it was, this lists only its own folder.
+    pub fn refresh(&self, run: &Run) -> Result<Run> {
+        match Run::in_folder(self, &run.folder, self.list(&run.folder)?) {
+            Err(Error::NoCheckpoints { .. }) => self.find_run(),
+            found => found,
+        }
+    }
+
+    /// Names the run that is, or will be, in `folder`, after the nearest folder whose name says something.
+    fn name_of(&self, folder: &Path) -> String {
+        let generic = ["model", "agent", "sagemaker-artifacts"];
+        let telling =
+            folder.ancestors().map(files::name).find(|name| !name.is_empty() && !generic.contains(&name.as_str()));
+        telling.unwrap_or_else(|| self.title.clone())
+    }
+}

@@ -1,0 +1,144 @@
+//! Reads a CSV as people save it: any usual separator, stray spaces, empty rows, a title on top.
+
+use std::path::Path;
+
+use crate::error::Problem;
+use crate::files::{self, MB};
+use crate::{Error, Result};
+
+const MAX_BYTES: u64 = 256 * MB;
+const SEPARATORS: [u8; 4] = *b",;\t|";
+/// How many rows of title may come before the table.
+const MAX_TITLE_ROWS: usize = 50;
+
+#[derive(Clone, Debug)]
+pub struct Row {
+    /// As an editor counts, from 1.
+    pub line: u64,
+    pub cells: Vec<String>,
+}
+
+impl Row {
+    /// Short rows read as if padded with empty cells.
+    pub fn cell(&self, column: usize) -> &str {
+        self.cells.get(column).map_or("", String::as_str)
+    }
+
+    /// The columns of a header row that go by one of `names`, whatever their case, spaces and underscores.
+    pub fn columns(&self, names: &[&str]) -> Vec<usize> {
+        let plain = |text: &str| text.to_lowercase().replace([' ', '_', '-', '#'], "");
+        (0..self.cells.len()).filter(|&at| names.iter().any(|name| plain(name) == plain(self.cell(at)))).collect()
+    }
+
+    /// The column with the first of `names` that is present. Two columns of that name are ambiguous.
+    pub fn column(&self, names: &[&str]) -> Result<Option<usize>, Problem> {
+        for name in names {
+            match self.columns(&[name])[..] {
+                [] => {}
+                [only] => return Ok(Some(only)),
+                _ => return Err(format!("line {} has more than one `{name}` column; remove or rename one", self.line)),
+            }
+        }
+        Ok(None)
+    }
+}
+
+pub struct Table {
+    /// What came before the first recognised row.
+    pub title: Vec<Row>,
+    /// The first recognised row and all that follow, without the empty ones.
+    pub rows: Vec<Row>,
+    separator: u8,
+}
+
+impl Table {
+    pub fn read_text(path: &Path) -> Result<String> {
+        let bytes = files::read(path, MAX_BYTES)?;
+        let text = files::text(&bytes).replace("\r\n", "\n").replace('\r', "\n");
+        if text.contains('\0') {
+            return Err(Error::input(path.display(), "is not a CSV file; save it as \"CSV UTF-8\""));
+        }
+        if text.trim().is_empty() {
+            return Err(Error::input(path.display(), "is empty; it needs a header and at least one row"));
+        }
+        Ok(text)
+    }
+
+    /// Finds the table in `text`. It starts at the earliest row that `starts` accepts under any separator.
+    pub fn find(text: &str, starts: impl Fn(&Row) -> bool) -> Option<Self> {
+        let start = |separator| {
+            let (at, row) = split(text, separator).take(MAX_TITLE_ROWS).enumerate().find(|(_, row)| starts(row))?;
+            Some((row.line, at, separator))
+        };
+        let (_, at, separator) = SEPARATORS.into_iter().filter_map(start).min_by_key(|found| found.0)?;
+        let mut title: Vec<Row> = split(text, separator).collect();
+        let rows = title.split_off(at);
+        Some(Self { title, rows, separator })
+    }
+
+    /// The rows under the header, without the repeats of it that joining files leaves behind.
+    pub fn body(&self) -> impl Iterator<Item = &Row> {
+        self.rows.iter().filter(|row| row.cells != self.rows[0].cells)
+    }
+
+    /// A cell as a number: `None` if empty. Takes a percentage, and a decimal comma where it is unambiguous.
+    pub fn number(&self, row: &Row, column: usize) -> Result<Option<f64>, Problem> {
+        let cell = row.cell(column);
+        if cell.is_empty() {
+            return Ok(None);
+        }
+        let (digits, divisor) = cell.strip_suffix('%').map_or((cell, 1.0), |digits| (digits.trim(), 100.0));
+        let thousands =
+            |(whole, rest): (&str, &str)| rest.len() == 3 && !whole.trim_start_matches(['-', '0']).is_empty();
+        if self.separator != b';' && digits.split_once(',').is_some_and(thousands) {
+            return Err(format!("line {}: the comma in `{cell}` is ambiguous; write it as 1234 or 1.234", row.line));
+        }
+        match digits.replace(',', ".").replace('−', "-").parse::<f64>() {
+            Ok(number) if number.is_finite() => Ok(Some(number / divisor)),
+            _ => Err(format!("line {}: `{cell}` under `{}` is not a number", row.line, self.rows[0].cell(column))),
+        }
+    }
+}
+
+fn split(text: &str, separator: u8) -> impl Iterator<Item = Row> {
+    let reader =
+        csv::ReaderBuilder::new().delimiter(separator).has_headers(false).flexible(true).from_reader(text.as_bytes());
+    // With valid text in memory and rows of any length, the reader has no way to fail.
+    reader.into_records().flatten().filter_map(move |record| {
+        let position = record.position()?;
+        // The reader's position is before the blank lines that it skipped.
+        let blank = text.as_bytes()[position.byte() as usize..].iter().take_while(|&&byte| byte == b'\n').count();
+        let cells: Vec<String> = record.iter().map(tidy).collect();
+        cells.iter().any(|cell| !cell.is_empty()).then(|| Row { line: position.line() + blank as u64, cells })
+    })
+}
+
+/// Quotes survive the reader when a space comes before them.
+fn tidy(cell: &str) -> String {
+    let cell = cell.trim_matches(|letter: char| letter.is_whitespace() || letter == '\u{feff}');
+    cell.strip_prefix('"').and_then(|inner| inner.strip_suffix('"')).unwrap_or(cell).trim().to_owned()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn table(text: &str) -> Table {
+        Table::find(text, |row| !row.columns(&["step"]).is_empty()).unwrap()
+    }
+
+    #[test]
+    fn lines_are_counted_through_titles_and_blank_rows() {
+        let table = table("My run, day 2\n\n Step ;x\n\n\n1;2\n;\n3;4");
+        assert_eq!(table.rows.iter().map(|row| row.line).collect::<Vec<_>>(), [3, 6, 8]);
+    }
+
+    #[test]
+    fn numbers_take_decimal_commas_and_percentages_but_not_a_guess() {
+        let table = table("step\tx\n0,525\t55 %\t1,234\tNaN");
+        let number = |column| table.number(&table.rows[1], column);
+        assert_eq!([number(0), number(1), number(9)], [Ok(Some(0.525)), Ok(Some(0.55)), Ok(None)]);
+        assert!(number(2).unwrap_err().contains("ambiguous"));
+        assert!(number(3).unwrap_err().contains("not a number"));
+    }
+}
