@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use bytes::Bytes;
 use ndarray::{Array2, ArrayD, ArrayViewD, s};
-use xxhash_rust::xxh3::{xxh3_128, xxh3_128_with_seed};
+use twox_hash::XxHash3_128;
 
 use crate::dialect::Binding;
 use crate::engine::{Engine, Feed, Session};
@@ -27,15 +27,15 @@ pub struct Network {
 
 impl Network {
     pub fn from_tensorflow(bytes: Bytes) -> Result<Self, Problem> {
-        let fingerprint = format!("{:032x}", xxh3_128(not_empty(&bytes)?));
+        let fingerprint = format!("{:032x}", XxHash3_128::oneshot(not_empty(&bytes)?));
         Ok(Self { graph: Graph::from_tensorflow(bytes)?, fingerprint })
     }
 
     /// `neighbour` fetches a file of weights that the model names.
     pub fn from_onnx(bytes: Bytes, mut neighbour: impl FnMut(&str) -> Result<Bytes, Problem>) -> Result<Self, Problem> {
-        let mut hash = xxh3_128(not_empty(&bytes)?);
+        let mut hash = XxHash3_128::oneshot(not_empty(&bytes)?);
         let graph = Graph::from_onnx(bytes, |name| {
-            neighbour(name).inspect(|weights| hash = xxh3_128_with_seed(weights, hash as u64))
+            neighbour(name).inspect(|weights| hash = XxHash3_128::oneshot_with_seed(hash as u64, weights))
         })?;
         Ok(Self { graph, fingerprint: format!("{hash:032x}") })
     }

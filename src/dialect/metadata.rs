@@ -77,7 +77,9 @@ impl Metadata {
             None | Some("clipped_ppo") => false,
             Some("sac") => true,
             Some(other) => {
-                return Err(format!("the training_algorithm `{other}` is not supported; it must be clipped_ppo or sac"));
+                return Err(format!(
+                    "the training_algorithm `{other}` is not supported; it must be clipped_ppo or sac"
+                ));
             }
         };
         let space = action_space(&json["action_space"], sac)?;

@@ -47,10 +47,9 @@ impl Engine {
 
     /// Prepares `graph` to run on `threads` threads.
     pub fn load(self, graph: &Graph, threads: usize) -> Result<Session, Problem> {
-        let outputs: Vec<String> = graph.outputs().iter().map(|port| port.name.clone()).collect();
         let runtime = self.guard(|| match self {
-            Self::Ort => ort::load(&graph.skeleton(), outputs, threads),
-            Self::Rten => rten::load(graph.skeleton(), &outputs, threads),
+            Self::Ort => ort::load(graph, threads),
+            Self::Rten => rten::load(graph, threads),
         })?;
         let inputs = graph.inputs().iter().map(|port| port.name.clone()).collect();
         Ok(Session { engine: self, runtime, inputs, matrices: graph.matrices().into() })

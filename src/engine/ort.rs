@@ -12,6 +12,7 @@ use ort::value::TensorRef;
 
 use super::{Feed, Runtime, contiguous, text};
 use crate::error::Problem;
+use crate::graph::Graph;
 
 pub fn environment() -> Result<&'static Environment, Problem> {
     static ENVIRONMENT: OnceLock<Result<Environment, Problem>> = OnceLock::new();
@@ -35,10 +36,12 @@ struct Ort {
     outputs: Vec<String>,
 }
 
-pub fn load(onnx: &[u8], outputs: Vec<String>, threads: usize) -> Result<Box<dyn Runtime>, Problem> {
+pub fn load(graph: &Graph, threads: usize) -> Result<Box<dyn Runtime>, Problem> {
+    let outputs = graph.outputs().iter().map(|port| port.name.clone()).collect();
     let builder = Session::builder(environment()?).map_err(text)?;
     let builder = builder.with_log_level(LogLevel::Fatal).map_err(text)?;
-    let session = builder.with_intra_threads(threads).map_err(text)?.commit_from_memory(onnx).map_err(text)?;
+    let session =
+        builder.with_intra_threads(threads).map_err(text)?.commit_from_memory(&graph.skeleton()).map_err(text)?;
     Ok(Box::new(Ort { session, outputs }))
 }
 

@@ -1,9 +1,10 @@
 //! Labels with their pictures decoded, each of them once.
 
 use std::collections::HashMap;
+use std::hash::Hasher;
 
 use rayon::prelude::*;
-use xxhash_rust::xxh3::{Xxh3, xxh3_64};
+use twox_hash::XxHash3_64;
 
 use super::perturb::Condition;
 use super::{Labels, Origin, Picture, Sample, builtin, stack};
@@ -69,12 +70,13 @@ impl FrameSet {
         }
         let pictures: Vec<Picture> = decoded.into_iter().flatten().collect();
 
-        let picture_hashes: Vec<u64> = pictures.par_iter().map(|picture| xxh3_64(picture.bytes())).collect();
+        let picture_hashes: Vec<u64> =
+            pictures.par_iter().map(|picture| XxHash3_64::oneshot(picture.bytes())).collect();
         let hash = |at: usize| {
-            let mut hasher = Xxh3::new();
+            let mut hasher = XxHash3_64::new();
             stack(at, episode_starts[at], history)
-                .for_each(|frame| hasher.update(&picture_hashes[picture_of[frame]].to_le_bytes()));
-            hasher.digest()
+                .for_each(|frame| hasher.write(&picture_hashes[picture_of[frame]].to_le_bytes()));
+            hasher.finish()
         };
         let hashes = (0..samples.len()).map(hash).collect();
         let (labels, observation) = (labels.clone(), observation.clone());

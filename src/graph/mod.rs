@@ -6,6 +6,7 @@ pub mod build;
 mod edit;
 mod onnx;
 mod proto;
+pub(crate) mod stack;
 mod tensorflow;
 mod weights;
 

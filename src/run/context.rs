@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use xxhash_rust::xxh3::xxh3_64;
+use twox_hash::XxHash3_64;
 
 use super::ledger::Setup;
 use super::records::{Record, Records};
@@ -81,7 +81,7 @@ fn meaning(loaded: &Loaded) -> String {
 }
 
 pub fn found_hash(describer: &Describer) -> Option<u64> {
-    describer.found().map(|description| xxh3_64(&description.bytes))
+    describer.found().map(|description| XxHash3_64::oneshot(&description.bytes))
 }
 
 pub fn setup_of(loaded: &Loaded, describer: &Describer) -> Setup {

@@ -8,7 +8,7 @@ use std::io::Write;
 use std::path::Path;
 
 use serde::{Deserialize, Serialize};
-use xxhash_rust::xxh3::xxh3_64;
+use twox_hash::XxHash3_64;
 
 use super::simulator::Simulated;
 use crate::files::{self, Durability, MB};
@@ -122,7 +122,7 @@ impl Ledger {
             Some(run) => (run.id, run.entries, run.simulated),
             None => {
                 let first = sighting.entries.first().map_or("", |entry| &entry.fingerprint);
-                let id = xxh3_64(format!("{origin} {first} {}", self.runs.len()).as_bytes());
+                let id = XxHash3_64::oneshot(format!("{origin} {first} {}", self.runs.len()).as_bytes());
                 (format!("{id:016x}"), Vec::new(), Simulated::default())
             }
         };

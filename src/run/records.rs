@@ -10,7 +10,7 @@ use std::path::{Path, PathBuf};
 use ndarray::Array2;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
-use xxhash_rust::xxh3::xxh3_64;
+use twox_hash::XxHash3_64;
 
 use crate::policy::{Predictions, Values};
 use crate::{Error, Result, files};
@@ -74,7 +74,7 @@ pub struct Records {
 impl Records {
     pub fn open(root: &Path, meaning: &str, hashes: &[u64]) -> Result<Self> {
         let index = encode(&Index { meaning: meaning.into(), hashes: hashes.into() }, root)?;
-        let own = root.join(format!("{:016x}", xxh3_64(&index)));
+        let own = root.join(format!("{:016x}", XxHash3_64::oneshot(&index)));
         files::write(&own.join(INDEX), &index)?;
         files::sweep(&own);
 
@@ -105,11 +105,11 @@ impl Records {
 /// A checksum and then the value, so that a file cut short by a power failure reads as absent.
 fn encode(value: &impl Serialize, path: &Path) -> Result<Vec<u8>> {
     let body = postcard::to_stdvec(value).map_err(|cause| Error::write(path, cause))?;
-    Ok([&xxh3_64(&body).to_le_bytes()[..], &body].concat())
+    Ok([&XxHash3_64::oneshot(&body).to_le_bytes()[..], &body].concat())
 }
 
 fn decode<T: DeserializeOwned>(path: &Path) -> Option<T> {
     let bytes = fs::read(path).ok()?;
     let (checksum, body) = bytes.split_first_chunk()?;
-    (u64::from_le_bytes(*checksum) == xxh3_64(body)).then(|| postcard::from_bytes(body).ok())?
+    (u64::from_le_bytes(*checksum) == XxHash3_64::oneshot(body)).then(|| postcard::from_bytes(body).ok())?
 }

@@ -1,8 +1,9 @@
 //! Gathers a run's scorecards into its summary.
 
 use std::collections::HashMap;
+use std::hash::Hasher;
 
-use xxhash_rust::xxh3::Xxh3;
+use twox_hash::XxHash3_64;
 
 use super::context::{Card, Context};
 use super::ledger::{Entry, SavedRun};
@@ -124,12 +125,12 @@ fn row(entry: &Entry, (card, engine): &Card, saved: &SavedRun) -> Row {
 }
 
 fn frames_id(frames: &FrameSet) -> String {
-    let mut hasher = Xxh3::new();
+    let mut hasher = XxHash3_64::new();
     for (hash, sample) in frames.hashes.iter().zip(frames.samples()) {
-        hasher.update(&hash.to_le_bytes());
-        hasher.update(&[sample.steer, sample.accelerate].map(|label| label.map_or(3, |level| level.index() as u8)));
+        hasher.write(&hash.to_le_bytes());
+        hasher.write(&[sample.steer, sample.accelerate].map(|label| label.map_or(3, |level| level.index() as u8)));
     }
-    format!("{:016x}", hasher.digest())
+    format!("{:016x}", hasher.finish())
 }
 
 fn note(frames: &FrameSet, sample: usize, predicted: Level, label: Level, strength: Option<f64>) -> FrameNote {

@@ -9,7 +9,7 @@ use bytes::{Buf, Bytes};
 use flate2::Compression;
 use flate2::read::MultiGzDecoder;
 use flate2::write::GzEncoder;
-use xxhash_rust::xxh3::xxh3_64;
+use twox_hash::XxHash3_64;
 
 use super::{Depth, Entry, Store};
 use crate::files::{self, MB};
@@ -107,7 +107,7 @@ impl Archive {
                 bytes = Some(read_exactly(&mut entry, size).map_err(failed)?);
             }
             // Times in an archive are often all the same, so they can't vouch for contents.
-            let stamp = bytes.as_deref().map(|bytes| format!("{:x}", xxh3_64(bytes))).unwrap_or_default();
+            let stamp = bytes.as_deref().map(|bytes| format!("{:x}", XxHash3_64::oneshot(bytes))).unwrap_or_default();
             members.insert(key, Member { offset, size, stamp, bytes });
         }
         // Reading to the end verifies the checksum, without which damaged weights would pass unseen.

@@ -13,7 +13,7 @@ use crate::{Error, Result};
 
 /// Frames in a stack, where the labels are a recording.
 const RECORDING_HISTORY: usize = 5;
-const MAX_INPUT_VALUES: usize = 1 << 20;
+const MAX_INPUT_VALUES: usize = 1 << 19;
 
 pub struct Dataset {
     pub observation: Observation,

@@ -10,10 +10,10 @@ use rand_chacha::ChaCha8Rng;
 use serde::Serialize;
 
 use super::lr_finder::{self, Sweep};
-use super::network::{Network, classes, describe, values};
+use super::network::{Network, classes, describe, patches, values};
 use super::{Dataset, Split};
 use crate::metrics::{Judge, Settings, Truth};
-use crate::policy::{Axis, Observation, Predictions, Values};
+use crate::policy::{Axis, Predictions, Values};
 use crate::{Error, Result};
 
 /// A loss this many times that of guessing has diverged, whether or not it is still finite.
@@ -133,11 +133,7 @@ impl<'a> Trainer<'a> {
     }
 
     fn inputs(&self, samples: &[usize], device: &Device) -> Result<Tensor<4>> {
-        let (Observation { width, height, history, .. }, (mean, spread)) =
-            (&self.data.observation, self.data.mean_and_spread);
-        let mut inputs = self.data.inputs(samples)?;
-        inputs.iter_mut().for_each(|grey| *grey = (*grey - mean) / spread);
-        Ok(Tensor::from_data(TensorData::new(inputs, [samples.len(), *history, *height, *width]), device))
+        Ok(patches(self.data, &self.data.inputs(samples)?, device))
     }
 
     /// Returns the batch's loss before the update.

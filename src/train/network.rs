@@ -7,6 +7,7 @@ use burn::prelude::*;
 use burn::tensor::activation::relu;
 use rand::RngExt;
 use rand_chacha::ChaCha8Rng;
+use rayon::prelude::*;
 
 use super::Dataset;
 use crate::dialect::policy_file::{self, HeadEntry, Input, PolicyFile};
@@ -84,9 +85,15 @@ impl Network {
         Self { convolutions, norms, heads }
     }
 
-    /// Logits for each head, from stacks that are already normalised.
-    pub fn forward(&self, mut x: Tensor<4>) -> Vec<Tensor<2>> {
-        for (convolution, norm) in self.convolutions.iter().zip(&self.norms) {
+    /// Logits for each head, from the result of [`patches`].
+    pub fn forward(&self, patches: Tensor<4>) -> Vec<Tensor<2>> {
+        let ([samples, depth, height, width], first) = (patches.dims(), &self.convolutions[0]);
+        let channels = CONVOLUTIONS[0].0;
+        let product =
+            first.weight.val().reshape([1, channels, depth]).matmul(patches.reshape([samples, depth, height * width]));
+        let biased = first.bias.iter().fold(product, |x, bias| x + bias.val().reshape([1, channels, 1]));
+        let mut x = self.norms[0].forward(relu(biased.reshape([samples, channels, height, width])));
+        for (convolution, norm) in self.convolutions.iter().zip(&self.norms).skip(1) {
             x = norm.forward(relu(convolution.forward(x)));
         }
         let features = x.flatten::<2>(1, 3);
@@ -137,6 +144,36 @@ impl Network {
         builder.property(policy_file::NAME, serde_json::json!(policy).to_string());
         builder.encode()
     }
+}
+
+/// Normalises stacks of grey, and unfolds them into what each pixel of the first convolution sees.
+///
+/// That layer is half of the work and its input needs no gradient. Unfolded once, both of its passes
+/// are plain matrix products, which burn runs several times faster than its strided convolution.
+pub fn patches(data: &Dataset, greys: &[f32], device: &Device) -> Tensor<4> {
+    let (Observation { width, height, history, .. }, (mean, spread)) = (data.observation.clone(), data.mean_and_spread);
+    let (kernel, [rows, columns]) = (CONVOLUTIONS[0].1, [height, width].map(|size| size.div_ceil(2)));
+    let (pad, each) = (kernel / 2, kernel * kernel * rows * columns);
+    let mut patches = vec![0.0; greys.len() / (width * height) * each];
+    patches.par_chunks_mut(each).zip(greys.par_chunks(width * height)).for_each(|(patches, plane)| {
+        // Each padded row holds its even columns and then its odd ones, so that a stride of 2 is a plain copy.
+        let half = columns + pad;
+        let mut padded = vec![0.0; (height + 2 * pad) * 2 * half];
+        for (padded, row) in padded.chunks_exact_mut(2 * half).skip(pad).zip(plane.chunks_exact(width)) {
+            for (x, grey) in (pad..).zip(row) {
+                padded[x % 2 * half + x / 2] = (grey - mean) / spread;
+            }
+        }
+        for (tap, target) in patches.chunks_exact_mut(rows * columns).enumerate() {
+            let (down, across) = (tap / kernel, tap % kernel);
+            for (y, target) in target.chunks_exact_mut(columns).enumerate() {
+                target
+                    .copy_from_slice(&padded[(2 * y + down) * 2 * half + across % 2 * half + across / 2..][..columns]);
+            }
+        }
+    });
+    let shape = [greys.len() / (width * height * history), history * kernel * kernel, rows, columns];
+    Tensor::from_data(TensorData::new(patches, shape), device)
 }
 
 pub fn values<const D: usize>(tensor: Tensor<D>) -> Vec<f32> {

@@ -120,10 +120,12 @@ impl Figure {
         }
     }
 
+    /// `text_drop` lowers text by a share of its size, since the bitmap back end sets it too high.
     fn draw<B: DrawingBackend>(
         &self,
         area: &DrawingArea<B, Shift>,
         scale: f64,
+        text_drop: f64,
     ) -> Result<(), DrawingAreaErrorKind<B::ErrorType>> {
         let place = |[x, y]: Point| ((x * scale).round() as i32, (y * scale).round() as i32);
         let rgb = |[red, green, blue]: Colour| RGBColor(red, green, blue);
@@ -145,7 +147,7 @@ impl Figure {
                     area.draw_text(
                         text,
                         &font(size * scale).color(&rgb(*colour)).pos(Pos::new(across, VPos::Center)),
-                        place(*at),
+                        place([at[0], at[1] + size * text_drop]),
                     )?
                 }
             }
@@ -159,7 +161,7 @@ impl Figure {
         let mut large = vec![0; stride * height * OVERSAMPLE];
         let backend =
             BitMapBackend::with_buffer(&mut large, ((width * OVERSAMPLE) as u32, (height * OVERSAMPLE) as u32));
-        self.draw(&backend.into_drawing_area(), OVERSAMPLE as f64).expect("drawing into memory can't fail");
+        self.draw(&backend.into_drawing_area(), OVERSAMPLE as f64, 0.16).expect("drawing into memory can't fail");
 
         let mut image = RgbImage::new(width as u32, height as u32);
         for (row, rows) in image.chunks_exact_mut(width * 3).zip(large.chunks_exact(stride * OVERSAMPLE)) {
@@ -176,7 +178,7 @@ impl Figure {
     pub fn svg(&self) -> String {
         let [width, height] = self.size.map(|size| (size * SVG_UNITS) as u32);
         let mut svg = String::new();
-        self.draw(&SVGBackend::with_string(&mut svg, (width, height)).into_drawing_area(), SVG_UNITS)
+        self.draw(&SVGBackend::with_string(&mut svg, (width, height)).into_drawing_area(), SVG_UNITS, 0.0)
             .expect("drawing into memory can't fail");
         let shown = format!("width=\"{}\" height=\"{}\"", self.size[0], self.size[1]);
         svg.replacen(&format!("width=\"{width}\" height=\"{height}\""), &shown, 1)
