@@ -1,0 +1,127 @@
+//! Pictures and labels as people save them, the built-in set, and stress.
+
+use std::path::Path;
+
+use drceval::frames::{FrameSet, Labels, Picture, builtin, perturb::Condition};
+use drceval::policy::Observation;
+
+use crate::common::*;
+
+#[test]
+fn every_kind_of_picture_gives_pillows_grey() {
+    for (name, expected) in json(testdata("reference/pictures.json")).as_object().unwrap() {
+        let mut grey = vec![0.0; 160 * 120];
+        let picture = Picture::read(Path::new(&testdata(&format!("reference/pictures/{name}"))), 160, 120).unwrap();
+        picture.grey(Observation::CAMERA.grey_weights, [1.0; 3], &mut grey);
+        let tenths: Vec<f64> =
+            grey.chunks(160).step_by(10).flat_map(|row| row.iter().step_by(10).map(|&grey| grey.into())).collect();
+        // Pillow rounds between its two passes, and JPEG decoders differ a little.
+        assert_close(&tenths, &numbers(expected), if name.ends_with("jpg") { 2.0 } else { 1.01 }, name);
+    }
+}
+
+#[test]
+fn labels_from_windows_and_from_folders_score_like_clean_ones() {
+    let desk = Desk::new();
+    desk.copy(testdata("../labels"), "set");
+    let score = |labels: &str| {
+        desk.ok(&format!("score --model testdata/kinds/keras3-discrete --labels {labels} --out out"));
+        let scores = desk.csv("out/scores.csv");
+        ["frames", "confidence", "accuracy", "balanced_accuracy"].map(|column| scores.numbers(column)[0])
+    };
+    let clean = score("set/eval.csv");
+    let messy = format!(
+        "\u{feff}My frames;;\r\n\r\n{};;\r\n",
+        desk.read("set/eval.csv").replace(',', " ; ").replace('/', "\\").replace("LEFT", "l").replace('\n', "\r\n")
+    );
+    desk.write("set/excel.csv", &messy);
+    desk.write(
+        "set/unicode.txt",
+        messy.replace(';', "\t").encode_utf16().flat_map(u16::to_le_bytes).collect::<Vec<u8>>(),
+    );
+    for (at, row) in Csv::read(LABELS).0.iter().enumerate() {
+        desk.copy(format!("set/{}", row["image"]), &format!("sorted/{}/{at}.PNG", row["label"]));
+    }
+    desk.write("sorted/LEFT/._0.png", "not a picture");
+    for labels in ["set/excel.csv", "set/unicode.txt", "set", "sorted"] {
+        assert_close(&score(labels), &clean, 1e-6, labels);
+    }
+    desk.copy("sorted/LEFT/0.PNG", "sorted/rihgt/0.png");
+    desk.fails("score --model testdata/kinds/keras3-discrete --labels sorted", &["rihgt: has no label"]);
+}
+
+#[test]
+fn a_frame_of_another_shape_is_mentioned() {
+    let desk = Desk::with_run(&[(1, 0.5)]);
+    desk.write("wide/left/a.png", drceval::output::png(&image::RgbImage::new(320, 180)));
+    assert_has(&desk.ok("score --model run --labels wide").stderr, &["not 4:3", "left/a.png (320×180)"]);
+}
+
+#[test]
+fn the_built_in_set_is_balanced_and_is_the_one_that_frames_writes() {
+    let desk = Desk::new();
+    desk.ok("frames --out set");
+    let written = desk.csv("set/eval.csv");
+    let mut kinds: Vec<_> = written.text("group").into_iter().zip(written.text("label")).collect();
+    kinds.sort_unstable();
+    assert_eq!(kinds.chunk_by(PartialEq::eq).map(<[_]>::len).collect::<Vec<_>>(), [34; 18]);
+
+    desk.ok("score --model testdata/kinds/keras3-discrete --labels set --out files");
+    desk.ok("score --model testdata/kinds/keras3-discrete --out rendered");
+    assert!(desk.read("files/predictions.csv") == desk.read("rendered/predictions.csv"));
+    assert_eq!(json(desk.path("rendered/summary.json"))["frames"]["builtin_version"], builtin::VERSION);
+
+    desk.write("set/eval.csv", "my own labels");
+    desk.fails("frames --out set --per-look 1", &["eval.csv", "would be lost"]);
+}
+
+#[test]
+fn the_renderer_still_draws_the_committed_sample() {
+    // If this fails, raise builtin::VERSION and write labels/ again.
+    let hashes = |labels: Labels| FrameSet::load(&labels, &Observation::CAMERA).unwrap().hashes;
+    assert_eq!(hashes(builtin::labels(3)), hashes(Labels::read(Path::new(LABELS)).unwrap()));
+}
+
+#[test]
+fn a_condition_changes_a_whole_stack_alike() {
+    let mut labels = builtin::labels(1);
+    labels.samples.iter_mut().for_each(|sample| sample.episode = Some("one".into()));
+    let frames = FrameSet::load(&labels, &Observation { history: 3, ..Observation::CAMERA }).unwrap();
+    for condition in Condition::all() {
+        // The first sample's stack is one frame three times.
+        let mut stack = vec![0.0; 3 * 160 * 120];
+        frames.observe(0, Some(condition), &mut stack);
+        assert!(stack.chunks(160 * 120).all(|plane| *plane == stack[..160 * 120]), "{condition:?}");
+    }
+}
+
+#[test]
+fn stress_tells_a_one_way_model_from_a_straight_one() {
+    let desk = Desk::with_run(&[(1, 0.5)]);
+    desk.write("run/model_2.onnx", linear_model([0.0; 3], [1.0, 0.0, 0.0]));
+    // STRAIGHT unless the mean grey is under 80, when it is LEFT.
+    desk.write("run/model_3.onnx", linear_model([-1.0, 0.0, 0.0], [80.0, 0.0, -1.0]));
+    desk.write("grey/a.png", drceval::output::png(&image::RgbImage::from_pixel(160, 120, image::Rgb([150; 3]))));
+    desk.fails("score --model run --labels grey", &["no labels", "--stress"]);
+    desk.ok("score --model run --labels grey --stress --out out");
+
+    let scores = desk.csv("out/scores.csv");
+    assert_eq!(
+        (scores.numbers("mirror_consistency"), scores.numbers("share_straight")),
+        (vec![1.0, 0.0, 1.0], vec![1.0, 0.0, 1.0])
+    );
+    assert_eq!(scores.text("accuracy"), [""; 3]);
+    let stress = desk.csv("out/stress.csv");
+    let broken = stress.0.iter().filter(|row| row["step"] == "3" && row["consistency"] == "0.000000");
+    assert_eq!((stress.0.len(), broken.map(|row| row["condition"].as_str()).collect()), (57, vec!["darker-strong"]));
+    assert!(desk.path("out/stress.png").exists());
+}
+
+#[test]
+fn the_mirror_swaps_the_labels_too() {
+    let desk = Desk::with_run(&[]);
+    desk.write("run/model_1.onnx", linear_model([0.0; 3], [1.0, 0.0, 0.0]));
+    desk.copy(testdata("../labels/wood/000.png"), "set/left/a.png");
+    desk.ok("score --model run --labels set --stress --out out");
+    assert_eq!(desk.csv("out/stress.csv").numbers("accuracy"), [[1.0; 18].as_slice(), &[0.0]].concat());
+}

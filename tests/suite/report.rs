@@ -1,0 +1,53 @@
+//! What the report says. tests/browser.py checks how it behaves in a browser.
+
+use crate::common::*;
+
+#[test]
+fn it_uses_what_is_left_and_says_what_is_not() {
+    let desk = Desk::new();
+    desk.copy(testdata("../labels"), "set");
+    (1..=3).for_each(|step| {
+        desk.copy(testdata(&format!("example-run/model_{step}.onnx")), &format!("run/model_{step}.onnx"))
+    });
+    desk.write("run/.finished", "");
+    desk.ok("score --model run --labels set --out scored --stress");
+    desk.ok("watch --model run --labels set --out watched --interval 0.02");
+    let page = |results: &str| {
+        desk.ok(&format!("report {results} --out page.html"));
+        desk.read("page.html")
+    };
+    let full = page("scored");
+    let sections = [
+        "Recommended: model_",
+        "Curves",
+        "Confusion matrix",
+        "Groups",
+        "<h3>Stress",
+        "class=\"map\"",
+        "often mislabelled",
+    ];
+    assert!(sections.map(|section| full.find(section).unwrap()).is_sorted() && !full.contains("Left out"));
+
+    desk.remove("run");
+    assert_has(&page("watched"), &["class=\"map\"", "without --stress"]);
+    assert_has(&page("scored"), &["alt=\"The frame\"", "heat maps are left out"]);
+    desk.remove("set");
+    let bare = page("scored");
+    assert!(bare.contains("pictures and heat maps are left out") && !bare.contains("alt=\"The frame\""));
+    desk.fails("report testdata/curves --out page.html", &["not a results folder"]);
+}
+
+#[test]
+fn runs_are_compared_only_on_the_same_frames() {
+    let desk = Desk::with_run(&[(1, 0.5)]);
+    desk.ok("score --model run --out constant");
+    desk.ok("score --model run --labels LABELS --out few");
+    desk.ok("score --model testdata/example-run/model_16.onnx --out trained");
+    let lead = desk.csv("trained/scores.csv").numbers("balanced_accuracy")[0] - 1.0 / 3.0;
+    assert_has(
+        &desk.ok("report trained constant --out page.html").stdout,
+        &[&format!("example-run minus run: {lead:+.3}"), "example-run is better"],
+    );
+    desk.ok("report trained few --out page.html");
+    assert_has(&desk.read("page.html"), &["not scored on the same frames"]);
+}

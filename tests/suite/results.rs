@@ -1,0 +1,241 @@
+//! The results folder, and plots of it.
+
+use crate::common::*;
+
+const SCORE: &str = "score --model run --labels LABELS --out out";
+
+#[test]
+fn a_run_is_scored_in_numeric_order_amid_clutter() {
+    let desk = Desk::with_run(&[(10, 0.7), (2, 0.5), (0, 0.4), (11, 0.8), (30, 0.9)]);
+    for clutter in ["10_Step-99.ckpt.index", "._model_2.onnx", ".lock", "saved_model.pb"] {
+        desk.write(&format!("run/{clutter}"), "x");
+    }
+    let printed = desk.ok("score --model run --labels LABELS");
+    assert_has(
+        &printed.stdout,
+        &[
+            "Crossover at step 10",
+            "always answering STRAIGHT has accuracy 0.67",
+            "None beats a constant answer",
+            "too few",
+        ],
+    );
+
+    let scores = desk.csv("drceval-results/run/scores.csv");
+    assert_eq!(scores.numbers("step"), [0.0, 2.0, 10.0, 11.0, 30.0]);
+    assert_eq!(scores.numbers("confidence"), [0.4, 0.5, 0.7, 0.8, 0.9]);
+    // Credit is 1 on a third of the frames and 0.5 on the rest, so its deviation is √(1/18).
+    let first = ["accuracy", "accuracy_sd", "balanced_accuracy", "wrong_way", "mean_speed", "recall_straight"]
+        .map(|column| scores.numbers(column)[0]);
+    assert_eq!(first, [0.666667, 0.235702, 0.333333, 0.0, 3.0, 1.0]);
+    assert_eq!(desk.csv("drceval-results/run/predictions.csv").0.len(), 5 * 18);
+    assert!(image::open(desk.path("drceval-results/run/scores.png")).is_ok());
+    assert_eq!(
+        desk.ok("score --model run --labels LABELS --json").stdout,
+        desk.read("drceval-results/run/summary.json")
+    );
+}
+
+#[test]
+fn the_bundled_run_overfits_and_its_verdict_fits_one_screen() {
+    let desk = Desk::new();
+    let printed = desk.ok("score --model testdata/example-run --out out");
+    assert!(
+        printed.stdout.lines().map(|line| line.chars().count().div_ceil(100).max(1)).sum::<usize>() <= 24,
+        "{}",
+        printed.stdout
+    );
+    let summary = json(desk.path("out/summary.json"));
+    assert_eq!(summary["crossover"]["status"], "confirmed");
+    assert!(desk.steps("out").len() >= 12 && summary["recommended"]["beats_constant"] == true);
+}
+
+#[test]
+fn rows_outlive_their_checkpoints() {
+    let desk = Desk::with_run(&[(1, 0.4), (2, 0.5)]);
+    desk.ok(SCORE);
+    desk.remove("run/model_1.onnx");
+    desk.remove("run/model_2.onnx");
+    desk.checkpoint(7, 0.6);
+    desk.checkpoint(8, 0.7);
+    desk.ok("score --model run/model_8.onnx --labels LABELS --out out");
+    desk.ok("score --model run/model_7.onnx --labels LABELS --out out");
+    assert_eq!(desk.csv("out/scores.csv").numbers("confidence"), [0.4, 0.5, 0.6, 0.7]);
+    assert_eq!(desk.csv("out/predictions.csv").0.len(), 4 * 18);
+    assert!(!desk.path("out/earlier").exists());
+}
+
+#[test]
+fn edited_labels_apply_to_deleted_checkpoints_too() {
+    let desk = Desk::with_run(&[(1, 0.4), (2, 0.5)]);
+    desk.copy(testdata("../labels"), "set");
+    let score = "score --model run --labels set/eval.csv --out out";
+    desk.ok(&format!("{score} --stress"));
+    desk.remove("run/model_1.onnx");
+    desk.write("set/eval.csv", "image,label\nwood/002.png,S\nwood/000.png,S");
+    desk.ok(score);
+    let scores = desk.csv("out/scores.csv");
+    assert_eq!(
+        [scores.numbers("accuracy"), scores.numbers("frames"), scores.numbers("mirror_consistency")],
+        [[1.0; 2], [2.0; 2], [1.0; 2]]
+    );
+
+    // The deleted checkpoint never saw this picture, so its row is set aside, and returns with the old labels.
+    desk.copy(testdata("reference/pictures/grey.png"), "set/wood/000.png");
+    assert_has(&desk.ok(score).stderr, &["1 checkpoint in them could not be scored again", "earlier/2"]);
+    assert_eq!((desk.steps("out"), desk.steps("out/earlier/2")), (vec![2], vec![1, 2]));
+    desk.ok(SCORE);
+    assert_eq!(desk.steps("out"), [1, 2]);
+}
+
+#[test]
+fn a_change_of_settings_applies_to_every_row_and_one_of_metadata_mixes_none() {
+    let desk = Desk::with_run(&[]);
+    (1..=2).for_each(|step| {
+        desk.write(&format!("run/model_{step}.onnx"), linear_model([0.0; 3], [step as f32, 0.0, 0.0]))
+    });
+    desk.ok(SCORE);
+    desk.remove("run/model_1.onnx");
+    desk.ok(&format!("{SCORE} --straight-within 25"));
+    assert_eq!(desk.csv("out/scores.csv").numbers("share_straight"), [1.0, 1.0]);
+    desk.ok(&format!("{SCORE} --steering-angles -20,0,20"));
+    assert_eq!(
+        (desk.csv("out/scores.csv").numbers("share_right"), desk.steps("out/earlier/2")),
+        (vec![1.0], vec![1, 2])
+    );
+}
+
+#[test]
+fn a_new_run_in_the_same_place_never_joins_the_old_one() {
+    for new_steps in [[5, 9], [0, 1]] {
+        let desk = Desk::with_run(&[(5, 0.4), (6, 0.5)]);
+        desk.ok(SCORE);
+        desk.remove("run/model_5.onnx");
+        desk.remove("run/model_6.onnx");
+        new_steps.iter().for_each(|&step| desk.checkpoint(step, 0.9));
+        assert_has(&desk.ok(SCORE).stderr, &["another run"]);
+        assert_eq!((desk.steps("out"), desk.steps("out/earlier/1")), (new_steps.into(), vec![5, 6]));
+    }
+}
+
+#[test]
+fn a_moved_run_carries_on_and_another_of_the_same_name_does_not() {
+    let desk = Desk::with_run(&[(1, 0.4), (2, 0.5)]);
+    desk.ok("score --model run --labels LABELS");
+    desk.write("other/run/model/model_3.onnx", straight(0.6));
+    desk.write("other/run/model_metadata.json", METADATA);
+    desk.ok("score --model other/run --labels LABELS");
+    assert_eq!((desk.steps("drceval-results/run"), desk.steps("drceval-results/run-2")), (vec![1, 2], vec![3]));
+
+    desk.remove("run/model_1.onnx");
+    desk.copy("run", "moved");
+    desk.ok("score --model moved --labels LABELS --out drceval-results/run");
+    assert_eq!(desk.steps("drceval-results/run"), [1, 2]);
+}
+
+#[test]
+fn a_step_in_both_formats_counts_once() {
+    let desk = Desk::new();
+    desk.copy(testdata("kinds/legacy-2019"), "run");
+    desk.ok("score --model run/model_1.onnx --labels LABELS --out out");
+    desk.ok(SCORE);
+    assert_eq!(desk.csv("out/scores.csv").text("checkpoint"), ["model_1.pb"]);
+    assert!(!desk.path("out/earlier").exists());
+}
+
+#[test]
+fn two_runs_in_one_folder_are_refused() {
+    let desk = Desk::with_run(&[(1, 0.4)]);
+    desk.copy("run", "both/a/model");
+    desk.copy("run", "both/b/model");
+    desk.fails("score --model both --labels LABELS", &["2 runs", "a/model", "b/model"]);
+    desk.write("flat/fast_1.onnx", straight(0.5));
+    desk.write("flat/slow_2.onnx", straight(0.5));
+    desk.fails("score --model flat --labels LABELS", &["fast_1.onnx", "slow_2.onnx"]);
+}
+
+#[test]
+fn nothing_is_written_into_the_models_folder() {
+    let desk = Desk::with_run(&[(1, 0.4)]);
+    for model in [".", "model_1.onnx"] {
+        assert!(
+            desk.command(&format!("score --model {model} --labels LABELS"))
+                .current_dir(desk.path("run"))
+                .output()
+                .unwrap()
+                .status
+                .success()
+        );
+    }
+    desk.fails("score --model run --labels LABELS --out run/results", &["model's folder"]);
+    desk.fails("watch --model run --labels LABELS --keep run", &["model's folder"]);
+    assert_eq!(desk.names("run"), ["model_1.onnx", "model_metadata.json"]);
+    assert_eq!(desk.steps("drceval-results/run"), [1]);
+}
+
+#[test]
+fn someone_elses_scores_are_set_aside_and_not_overwritten() {
+    let desk = Desk::with_run(&[(1, 0.4)]);
+    desk.write("out/scores.csv", "mine");
+    desk.ok(SCORE);
+    assert_eq!(desk.read("out/earlier/1/scores.csv"), "mine");
+}
+
+#[test]
+fn names_stay_text_in_a_spreadsheet() {
+    let desk = Desk::with_run(&[]);
+    desk.write("run/=evil_1.onnx", straight(0.5));
+    desk.copy(testdata("../labels/wood/000.png"), "@a.png");
+    desk.write("eval.csv", "image,label,group\n@a.png,L,-1+1");
+    desk.ok("score --model run --labels eval.csv --out out");
+    let predictions = desk.csv("out/predictions.csv");
+    assert_eq!(
+        ["checkpoint", "image", "group"].map(|column| predictions.text(column)[0]),
+        ["'=evil_1.onnx", "'@a.png", "'-1+1"]
+    );
+    assert_eq!(
+        [desk.csv("out/scores.csv").text("checkpoint"), desk.csv("out/groups.csv").text("group")],
+        [["'=evil_1.onnx"], ["'-1+1"]]
+    );
+}
+
+#[test]
+fn real_curves_have_their_known_crossovers() {
+    let desk = Desk::new();
+    let expected = [
+        ("overfit-carpet", "confirmed", Some(15)),
+        ("speed-2", "confirmed", Some(17)),
+        ("alternating-directions", "confirmed", Some(18)),
+        ("augmented", "confirmed", Some(10)),
+        ("baseline", "tentative", Some(15)),
+        ("final-stage-1", "none", None),
+    ];
+    let files = expected.map(|(name, ..)| format!("testdata/curves/{name}.csv")).join(" ");
+    let printed: serde_json::Value =
+        serde_json::from_str(&desk.ok(&format!("plot {files} --json --out runs.svg")).stdout).unwrap();
+    for (at, (name, status, step)) in expected.into_iter().enumerate() {
+        let run = &printed["runs"][at];
+        assert_eq!(
+            (&run["name"], &run["crossover"]),
+            (&name.into(), &serde_json::json!({ "status": status, "step": step }))
+        );
+    }
+    assert_has(&desk.read("runs.svg"), &["overfit-carpet", "Tentative crossover at 15"]);
+    desk.fails(&format!("plot {files} --out runs.pdf"), &["runs.pdf", ".png or .svg"]);
+}
+
+#[test]
+fn driving_results_are_drawn_and_correlated() {
+    let desk = Desk::with_run(&[(1, 0.4), (2, 0.5), (3, 0.6)]);
+    desk.ok(SCORE);
+    desk.write("laps.csv", "step,score\n1,100\n2,900\n3,200\n3,400\n9,0");
+    let printed: serde_json::Value =
+        serde_json::from_str(&desk.ok("plot out --driving laps.csv --json --out p.svg").stdout).unwrap();
+    let found = |name: &str| {
+        printed["runs"][0]["correlations"].as_array().unwrap().iter().find(|found| found["score"] == name).unwrap()["spearman"].as_f64()
+    };
+    assert_eq!((found("confidence"), found("accuracy")), (Some(0.5), None));
+    assert_has(&desk.read("p.svg"), &["Driving: score"]);
+    desk.write("laps.csv", "step,score\n9,0");
+    desk.fails("plot out --driving laps.csv", &["laps.csv", "none of its steps"]);
+}

@@ -1,0 +1,245 @@
+//! S3, against a real MinIO on loopback. Every command is given its endpoint and keys.
+
+use std::io::{Read, Write};
+use std::net::{Shutdown, TcpListener, TcpStream};
+use std::process::{Command, Stdio};
+use std::sync::{Arc, Mutex};
+
+use aws_sdk_s3::config::{BehaviorVersion, Credentials, Region};
+
+use crate::common::*;
+
+const KEY: &str = "test-access-key";
+const SECRET: &str = "test-secret-key";
+
+struct Minio {
+    data: tempfile::TempDir,
+    port: u16,
+    server: Option<Running>,
+    runtime: tokio::runtime::Runtime,
+    client: aws_sdk_s3::Client,
+}
+
+impl Minio {
+    fn new(desk: &Desk) -> Self {
+        let port = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port();
+        let config = aws_sdk_s3::Config::builder()
+            .behavior_version(BehaviorVersion::latest())
+            .endpoint_url(format!("http://127.0.0.1:{port}"))
+            .force_path_style(true)
+            .region(Region::from_static("us-east-1"))
+            .credentials_provider(Credentials::new(KEY, SECRET, None, None, "test"));
+        let runtime = tokio::runtime::Builder::new_multi_thread().enable_all().build().unwrap();
+        let mut minio = Self {
+            data: tempfile::tempdir().unwrap(),
+            port,
+            server: None,
+            runtime,
+            client: aws_sdk_s3::Client::from_conf(config.build()),
+        };
+        minio.start(desk);
+        minio.runtime.block_on(minio.client.create_bucket().bucket("bucket").send()).unwrap();
+        minio
+    }
+
+    fn start(&mut self, desk: &Desk) {
+        let mut server = Command::new(std::env::var_os("MINIO").expect("MINIO names the server's binary"));
+        server
+            .args(["server", "--address", &format!("127.0.0.1:{}", self.port)])
+            .arg(self.data.path())
+            .env_clear()
+            .env("HOME", desk.path("home"));
+        server.envs([
+            ("MINIO_ROOT_USER", KEY),
+            ("MINIO_ROOT_PASSWORD", SECRET),
+            ("MINIO_UPDATE", "off"),
+            ("MINIO_BROWSER", "off"),
+        ]);
+        self.server = Some(Running(server.stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap()));
+        desk.wait(|| self.runtime.block_on(self.client.list_buckets().send()).is_ok());
+    }
+
+    fn put(&self, key: &str, bytes: impl Into<Vec<u8>>) {
+        self.runtime
+            .block_on(self.client.put_object().bucket("bucket").key(key).body(bytes.into().into()).send())
+            .unwrap();
+    }
+
+    fn delete(&self, key: &str) {
+        self.runtime.block_on(self.client.delete_object().bucket("bucket").key(key).send()).unwrap();
+    }
+
+    /// One save, in the trainer's own order, keeping four checkpoints.
+    fn save(&self, step: u64, model: &[u8]) {
+        let parts = |step: u64| {
+            ["index", "meta", "data-00000-of-00001"].map(|part| format!("run/model/{step}_Step-{step}00.ckpt.{part}"))
+        };
+        self.put("run/model/.lock", "");
+        parts(step).iter().for_each(|key| self.put(key, "weights"));
+        self.put("run/model/.coach_checkpoint", format!("{step}_Step-{step}00.ckpt"));
+        self.put(&format!("run/model/model_{step}.pb"), model);
+        if let Some(old) = step.checked_sub(4) {
+            parts(old).iter().chain([&format!("run/model/model_{old}.pb")]).for_each(|key| self.delete(key));
+        }
+        self.delete("run/model/.lock");
+    }
+}
+
+/// Relays connections to MinIO, and shows each request to `see` first. Returns its URL.
+fn relay(port: u16, see: impl Fn(&str) + Send + Sync + 'static) -> String {
+    let (listener, see) = (TcpListener::bind("127.0.0.1:0").unwrap(), Arc::new(see));
+    let url = format!("http://{}", listener.local_addr().unwrap());
+    std::thread::spawn(move || {
+        for mut client in listener.incoming().flatten() {
+            let Ok(mut server) = TcpStream::connect(("127.0.0.1", port)) else { continue };
+            let (mut from_server, mut to_client, see) =
+                (server.try_clone().unwrap(), client.try_clone().unwrap(), see.clone());
+            std::thread::spawn(move || {
+                (std::io::copy(&mut from_server, &mut to_client), to_client.shutdown(Shutdown::Both))
+            });
+            std::thread::spawn(move || {
+                let mut buffer = [0; 16_384];
+                while let Ok(length @ 1..) = client.read(&mut buffer) {
+                    see(&String::from_utf8_lossy(&buffer[..length]));
+                    let _ = server.write_all(&buffer[..length]);
+                }
+            });
+        }
+    });
+    url
+}
+
+/// A real frozen graph, with one weight changed so that each `variant` is another file.
+fn frozen(variant: u8) -> Vec<u8> {
+    let mut bytes = std::fs::read(testdata("kinds/keras3-discrete/model_1.pb")).unwrap();
+    bytes[80_000..80_004].fill(variant);
+    bytes
+}
+
+fn metadata() -> Vec<u8> {
+    std::fs::read(testdata("kinds/keras3-discrete/model_metadata.json")).unwrap()
+}
+
+#[test]
+#[ignore = "needs MinIO"]
+fn watch_follows_a_trainer_through_an_outage_and_a_wipe() {
+    let mut desk = Desk::new();
+    let mut minio = Minio::new(&desk);
+    let requests = Arc::new(Mutex::new(String::new()));
+    let (log, client, handle) = (requests.clone(), minio.client.clone(), minio.runtime.handle().clone());
+    let endpoint = relay(minio.port, move |request| {
+        log.lock().unwrap().push_str(request);
+        // This one vanishes between being listed and being read.
+        if request.starts_with("GET /bucket/run/model/model_3.pb") {
+            handle.block_on(client.delete_object().bucket("bucket").key("run/model/model_3.pb").send()).unwrap();
+        }
+    });
+    desk.variables = vec![
+        ("DR_LOCAL_S3_BUCKET", "bucket".into()),
+        ("DR_LOCAL_S3_MODEL_PREFIX", "run".into()),
+        ("DR_LOCAL_S3_ENDPOINT_URL", endpoint),
+        ("DR_LOCAL_S3_AUTH_MODE", "profile".into()),
+        ("DR_LOCAL_S3_PROFILE", "minio".into()),
+    ];
+    desk.write(
+        "home/.aws/credentials",
+        format!("[minio]\naws_access_key_id = {KEY}\naws_secret_access_key = {SECRET}\n"),
+    );
+    // These sort first, so the checkpoints are on the listing's second page.
+    let clutter: Vec<String> = (0..1010).map(|at| format!("run/0/training-simtrace/{at}-iteration.csv")).collect();
+    clutter.iter().for_each(|key| minio.put(key, ""));
+    minio.put("run-2/model/model_99.pb", frozen(0));
+
+    let watch = desk.start("watch --labels LABELS --out out --interval 0.05");
+    desk.wait(|| desk.read("stderr").contains("Waiting"));
+    minio.put("run/model/model_metadata.json", metadata());
+    minio.put("run/model/.ready", "");
+    for step in 0..8 {
+        minio.save(step, &frozen(step as u8));
+        desk.wait(|| {
+            desk.steps("out").contains(&step) || (step == 3 && desk.read("stderr").contains("model_3.pb was deleted"))
+        });
+        if step == 5 {
+            minio.server = None;
+            desk.wait(|| desk.read("stderr").contains("no answer from"));
+            minio.start(&desk);
+        }
+    }
+    assert_eq!(desk.steps("out"), [0, 1, 2, 4, 5, 6, 7]);
+    let seen = requests.lock().unwrap().clone();
+    (0..8).for_each(|step| {
+        assert_eq!(seen.matches(&format!("GET /bucket/run/model/model_{step}.pb")).count(), 1, "{step}")
+    });
+    assert_has(&seen, &["continuation-token"]);
+
+    (4..8).for_each(|step| minio.delete(&format!("run/model/model_{step}.pb")));
+    minio.save(0, &frozen(50));
+    minio.put("run/model/.finished", "");
+    assert_eq!(desk.status_of(watch), Some(0), "{}", desk.read("stderr"));
+    assert_eq!((desk.steps("out"), desk.steps("out/earlier/1").len()), (vec![0], 7));
+    assert_eq!(std::fs::read(desk.path("out/best/model_0.pb")).unwrap(), frozen(50));
+
+    desk.remove("home");
+    for file in walkdir::WalkDir::new(desk.path("")).into_iter().flatten().filter(|entry| entry.file_type().is_file()) {
+        let text = String::from_utf8_lossy(&std::fs::read(file.path()).unwrap()).into_owned();
+        assert!(!text.contains(KEY) && !text.contains(SECRET), "{}", file.path().display());
+    }
+}
+
+#[test]
+#[ignore = "needs MinIO"]
+fn score_takes_keys_from_variables_or_a_profile_and_never_prints_them() {
+    let mut desk = Desk::new();
+    let minio = Minio::new(&desk);
+    let endpoint = format!("http://127.0.0.1:{}", minio.port);
+    minio.put("my run/model_metadata.json", metadata());
+    minio.put("my run/model/model_1.pb", std::fs::read(testdata("kinds/keras3-discrete/model_1.pb")).unwrap());
+    minio.put("my run/model/model_2.pb", frozen(1));
+    desk.ok("package --model testdata/kinds/keras3-discrete/model_1.pb --out car.tar.gz");
+    minio.put("car.tar.gz", std::fs::read(desk.path("car.tar.gz")).unwrap());
+    let keys = |secret: &str| {
+        vec![
+            ("AWS_ACCESS_KEY_ID", KEY.into()),
+            ("AWS_SECRET_ACCESS_KEY", secret.into()),
+            ("AWS_ENDPOINT_URL", endpoint.clone()),
+        ]
+    };
+
+    desk.variables = keys(SECRET);
+    desk.ok("score --model s3://bucket --labels LABELS");
+    assert_eq!(desk.steps("drceval-results/my run"), [1, 2]);
+    desk.ok("score --model s3://bucket/car.tar.gz --labels LABELS --out car");
+    assert_close(
+        &desk.csv("car/predictions.csv").series("out"),
+        &numbers(&json(testdata("reference/kinds.json"))["keras3-discrete"]),
+        1e-4,
+        "car",
+    );
+    desk.fails("inspect s3://absent/run", &["NoSuchBucket"]);
+    desk.fails("inspect s3://bucket/absent", &["no checkpoints"]);
+
+    desk.variables = keys("wrong-secret");
+    let refused = desk.fails("inspect s3://bucket", &["SignatureDoesNotMatch"]).stderr;
+    assert!(!refused.contains(KEY) && !refused.contains("wrong-secret"));
+    desk.write(
+        "home/.aws/credentials",
+        format!("[mine]\naws_access_key_id = {KEY}\naws_secret_access_key = {SECRET}\n"),
+    );
+    assert_has(&desk.ok(&format!("inspect s3://bucket --profile mine --endpoint {endpoint}")).stdout, &["model_2.pb"]);
+}
+
+#[test]
+fn missing_keys_do_not_send_it_to_the_metadata_service() {
+    // Both the endpoint and the metadata service are this listener, which nothing may reach.
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    listener.set_nonblocking(true).unwrap();
+    let (mut desk, address) = (Desk::new(), listener.local_addr().unwrap());
+    desk.variables = vec![
+        ("AWS_EC2_METADATA_SERVICE_ENDPOINT", format!("http://{address}")),
+        ("AWS_EC2_METADATA_DISABLED", "false".into()),
+    ];
+    desk.fails(&format!("inspect s3://bucket/run --endpoint http://{address}"), &["no usable credentials"]);
+    let refused =
+        desk.fails(&format!("inspect s3://bucket/run --endpoint http://me:{SECRET}@{address}"), &["no keys in it"]);
+    assert!(!refused.stderr.contains(SECRET) && listener.accept().is_err());
+}

@@ -1,0 +1,113 @@
+//! Intervals and ties, against SciPy and by simulation. `--nocapture` prints the measured rates.
+
+use drceval::metrics::bootstrap::Bootstrap;
+use drceval::metrics::rank::{spearman, spearman_interval};
+use drceval::metrics::{Confusion, Scorecard, Scores, credit, recommend};
+use drceval::policy::Level;
+use rand::{RngExt, SeedableRng};
+use rand_chacha::ChaCha8Rng;
+
+use crate::common::*;
+
+fn credits(answers: &[Level], labels: &[Level]) -> Vec<f64> {
+    answers.iter().zip(labels).map(|(&answer, &label)| credit(answer, label)).collect()
+}
+
+#[test]
+fn intervals_and_rank_correlation_match_scipy() {
+    let reference = json(testdata("reference/statistics.json"));
+    for case in reference["bootstrap"].as_array().unwrap() {
+        let [a, b, labels] = ["a", "b", "labels"]
+            .map(|key| numbers(&case[key]).iter().map(|&at| Level::ALL[at as usize]).collect::<Vec<_>>());
+        let length = case["length"].as_u64().unwrap() as usize;
+        let bootstrap = Bootstrap::new(&(0..labels.len()).map(|at| at / length).collect::<Vec<_>>()).unwrap();
+        // Room for the different random draws.
+        assert_close(&bootstrap.mean(&credits(&a, &labels)), &numbers(&case["accuracy"]), 0.01, "accuracy");
+        assert_close(&bootstrap.balanced_accuracy(&a, &labels), &numbers(&case["balanced"]), 0.01, "balanced");
+        assert_close(
+            &bootstrap.balanced_difference(&a, &b, &labels).1,
+            &numbers(&case["difference"]),
+            0.01,
+            "difference",
+        );
+    }
+    let ranks = &reference["ranks"];
+    let pairs: Vec<(f64, f64)> = numbers(&ranks["x"]).into_iter().zip(numbers(&ranks["y"])).collect();
+    assert_close(&[spearman(&pairs).unwrap()], &numbers(&ranks["spearman"]), 1e-12, "spearman");
+    assert_close(&spearman_interval(&pairs).unwrap(), &numbers(&ranks["interval"]), 0.03, "interval");
+}
+
+/// Episodes and their length.
+const SHAPES: [(usize, usize); 4] = [(20, 1), (200, 1), (8, 30), (30, 10)];
+
+fn frames((episodes, length): (usize, usize), rng: &mut ChaCha8Rng) -> (Vec<Level>, Vec<usize>) {
+    (0..episodes * length).map(|at| (Level::ALL[rng.random_range(0..3)], at / length)).unzip()
+}
+
+/// Right on `skill` of frames on average, but better on some episodes than on others.
+fn answers(labels: &[Level], length: usize, skill: f64, rng: &mut ChaCha8Rng) -> Vec<Level> {
+    let mut answers = Vec::new();
+    for episode in labels.chunks(length) {
+        let skill = skill + rng.random_range(-0.25..0.25);
+        answers.extend(episode.iter().map(|label| {
+            if rng.random_bool(skill) { *label } else { Level::ALL[(label.index() + rng.random_range(1..3)) % 3] }
+        }));
+    }
+    answers
+}
+
+fn card(answers: Vec<Level>, labels: &[Level]) -> Scorecard {
+    let balanced_accuracy = Confusion::of(answers.iter().copied().zip(labels.iter().copied())).balanced_accuracy();
+    Scorecard { scores: Scores { balanced_accuracy, ..Scores::default() }, answers, ..Scorecard::default() }
+}
+
+#[test]
+fn intervals_cover_the_truth_about_95_times_in_100() {
+    let mut rng = ChaCha8Rng::seed_from_u64(0);
+    for shape in SHAPES {
+        let bootstrap = Bootstrap::new(&frames(shape, &mut rng).1).unwrap();
+        let mut covered = [0.0; 2];
+        for _ in 0..1000 {
+            let (labels, _) = frames(shape, &mut rng);
+            let answers = answers(&labels, shape.1, 0.6, &mut rng);
+            // A wrong answer earns a third on average.
+            let found = [
+                (bootstrap.balanced_accuracy(&answers, &labels), 0.6),
+                (bootstrap.mean(&credits(&answers, &labels)), 0.6 + 0.4 / 3.0),
+            ];
+            covered.iter_mut().zip(found).for_each(|(covered, ([low, high], truth))| {
+                *covered += f64::from(low <= truth && truth <= high) / 1000.0
+            });
+        }
+        println!("{shape:?}: coverage of balanced accuracy and accuracy {covered:.3?}");
+        assert_close(&covered, &[0.95; 2], 0.03, "coverage");
+    }
+}
+
+#[test]
+fn equally_good_checkpoints_seldom_yield_a_lone_winner() {
+    let mut rng = ChaCha8Rng::seed_from_u64(1);
+    for (shape, checkpoints) in SHAPES.into_iter().flat_map(|shape| [2, 3, 20].map(|checkpoints| (shape, checkpoints)))
+    {
+        let mut lone = 0.0;
+        for _ in 0..2000 {
+            let (labels, units) = frames(shape, &mut rng);
+            let cards: Vec<Scorecard> =
+                (0..checkpoints).map(|_| card(answers(&labels, shape.1, 0.6, &mut rng), &labels)).collect();
+            lone += f64::from(recommend(&cards.iter().collect::<Vec<_>>(), &labels, &units).unwrap().tied.is_empty())
+                / 2000.0;
+        }
+        println!("{shape:?}, {checkpoints} checkpoints: a lone winner in {lone:.3}");
+        assert!(lone < 0.06);
+    }
+}
+
+#[test]
+fn a_truly_better_checkpoint_wins_alone() {
+    let mut rng = ChaCha8Rng::seed_from_u64(2);
+    let (labels, units) = frames((600, 1), &mut rng);
+    let cards = [0.5, 0.5, 0.7, 0.5].map(|skill| card(answers(&labels, 1, skill, &mut rng), &labels));
+    let choice = recommend(&cards.each_ref(), &labels, &units).unwrap();
+    assert_eq!((choice.best, choice.tied, choice.beats_constant), (2, vec![], true));
+    assert_eq!(recommend(&[&cards[2], &cards[0], &cards[2]], &labels, &units).unwrap().tied, [2]);
+}
