@@ -15,7 +15,7 @@ use crate::policy::Decision;
 use crate::predict::Batch;
 
 /// The shift, as a share of the typical activation. Larger crosses ReLU corners; smaller drowns in rounding.
-const SHIFT: f32 = 0.002;
+const SHIFT: f32 = 0.0005;
 /// Bounds the shifted copies of a feature map that exist at once.
 const MAX_SHIFTED_VALUES: usize = 1 << 22;
 

@@ -35,7 +35,9 @@ def main() -> None:
     parser.add_argument("--first-seed", type=int, default=1000, help="the first track")
     parser.add_argument("--steps", type=int, default=EPISODE_STEPS, help="longest episode")
     parser.add_argument("--keyboard", action="store_true", help="drive with the arrow keys")
-    parser.add_argument("--disturb", type=float, help="chance of a nudge at each step (default 0.025; 0.005 by keyboard)")
+    parser.add_argument(
+        "--disturb", type=float, help="chance of a nudge at each step (default 0.025; 0.005 by keyboard)"
+    )
     args = parser.parse_args()
     if args.disturb is None:
         args.disturb = 0.005 if args.keyboard else 0.025

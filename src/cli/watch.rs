@@ -4,17 +4,18 @@ use std::sync::atomic::Ordering;
 use std::sync::mpsc::{self, Receiver};
 use std::time::Duration;
 
-use anyhow::{Result, bail};
+use anyhow::{Result, anyhow, bail};
 use clap::ValueEnum;
+use drceval::count;
+use drceval::dialect::Description;
 use drceval::frames::FrameSet;
 use drceval::metrics::Status;
 use drceval::metrics::summary::Summary;
 use drceval::output::publish::Publisher;
 use drceval::output::{score_text, verdict};
 use drceval::policy::Observation;
-use drceval::run::{Describer, Keep, Outcome, Poll, Session, Watcher, names, refuse_inside_model};
-use drceval::source::Kind;
-use drceval::{count, frames};
+use drceval::run::{Describer, Job, Keep, Outcome, Poll, Session, Watcher, names, refuse_inside_model};
+use drceval::source::{Kind, Run, Source};
 
 use super::options::{ScoringOptions, variable, within};
 use super::score::{named_folder, print_verdict, results_folder};
@@ -63,16 +64,10 @@ pub fn run(args: Args) -> Result<()> {
     let Some(model) = args.model.clone().or_else(current) else {
         super::wrong_usage("give --model, or run this in a shell where DeepRacer-for-Cloud's DR_* variables are set");
     };
-    let mut job = args.scoring.job()?;
-    job.keep = Keep { best: args.keep_best, all: args.keep.clone() };
+    let job = Job { keep: Keep { best: args.keep_best, all: args.keep.clone() }, ..args.scoring.job()? };
     let source = args.scoring.model.open(&model)?;
     if source.kind() == Kind::Archive || source.is_one_checkpoint() {
         bail!("{}: is one file, which will not grow; use drceval score, or watch the run's folder", model.display());
-    }
-    if let Some(keep) = &args.keep {
-        refuse_inside_model(&source, keep)?;
-        std::fs::create_dir_all(keep)
-            .map_err(|cause| anyhow::anyhow!("can't write {}: {cause}; choose another folder", keep.display()))?;
     }
     let until_crossover = args.until == Some(Until::Crossover);
     if until_crossover && !job.labels.is_labelled() {
@@ -81,86 +76,43 @@ pub fn run(args: Args) -> Result<()> {
             job.labels.name()
         );
     }
-    let given = job.description.clone();
-    let refuse_continuous = |description: Option<&drceval::dialect::Description>| match description {
-        Some(description) if until_crossover && description.is_continuous() => {
-            bail!(
-                "{}: a continuous model has no confidence, so it can have no crossover; drop --until",
-                description.source
-            )
-        }
-        _ => Ok(()),
+    if let Some(keep) = &args.keep {
+        refuse_inside_model(&source, keep)?;
+        std::fs::create_dir_all(keep)
+            .map_err(|cause| anyhow!("can't write {}: {cause}; choose another folder", keep.display()))?;
+    }
+    let folder = args.scoring.out.as_deref().map(|out| named_folder(out, &source)).transpose()?;
+
+    let mut watch = Watch {
+        watcher: Watcher::new(&source, job.description.clone()),
+        teller: Teller::default(),
+        interrupts: interrupts()?,
+        interval: Duration::from_secs_f64(args.interval),
+        until_crossover,
     };
-    refuse_continuous(given.as_ref())?;
-    let mut folder = args.scoring.out.as_deref().map(|out| named_folder(out, &source)).transpose()?;
-
-    let interrupts = interrupts()?;
-    let (mut watcher, mut teller) = (Watcher::new(&source), Teller::default());
-    let (mut job, mut session, mut last_looks) = (Some(job), None, 0);
-    let mut frames_checked = false;
-    let ending = loop {
-        let mut pause = Duration::from_secs_f64(args.interval);
-        match watcher.poll(given.as_ref())? {
-            Poll::Waiting(reason) => {
-                if let Some(job) = job.as_ref().filter(|_| !std::mem::replace(&mut frames_checked, true)) {
-                    check_frames(&job.labels)?;
-                }
-                if until_crossover && given.is_none() {
-                    refuse_continuous(Describer::expected(&source).as_ref())?;
-                }
-                teller.waiting(&reason);
-            }
-            Poll::Found(found) => {
-                let (run, describer) = *found;
-                refuse_continuous(describer.found())?;
-                if let Some(job) = job.take() {
-                    let folder = folder.take().map_or_else(|| results_folder(None, &source, &run), Ok)?;
-                    terminal::note(format_args!(
-                        "Watching {}. Results go to {}.",
-                        source.locate(&run.folder),
-                        folder.path().display()
-                    ));
-                    session = Some(Session::new(job, folder));
-                }
-                let Some(session) = &mut session else { continue };
-                let outcome = watcher.score(session, &run, &describer, &Progress::new())?;
-                teller.tell(session, outcome)?;
-
-                let confirmed =
-                    teller.latest.as_ref().is_some_and(|summary| summary.crossover.status == Status::Confirmed);
-                if until_crossover && confirmed && !watcher.has_unfinished_work() {
-                    break Ending::Crossover;
-                }
-                last_looks = if run.is_finished() { last_looks + 1 } else { 0 };
-                if run.is_finished() && (!watcher.has_unfinished_work() || last_looks > LAST_LOOKS) {
-                    break Ending::Finished;
-                }
-                if watcher.has_unfinished_work() {
-                    pause = pause.min(SETTLE);
-                }
-            }
+    let mut ending = Ending::Interrupted;
+    if let Some(run) = watch.wait_for_run(&source, &job)? {
+        let folder = folder.map_or_else(|| results_folder(None, &source, &run), Ok)?;
+        let best = folder.path().join(names::BEST);
+        terminal::note(format_args!(
+            "Watching {}. Results go to {}.",
+            source.locate(&run.folder),
+            folder.path().display()
+        ));
+        let mut session = Session::new(job, folder);
+        ending = watch.follow(&mut session)?;
+        if let Some(summary) = &watch.teller.latest {
+            terminal::print("")?;
+            print_verdict(summary, &[], session.folder())?;
         }
-        if interrupts.recv_timeout(pause).is_ok() {
-            break Ending::Interrupted;
-        }
-    };
-
-    if let Some((summary, session)) = teller.latest.as_ref().zip(session.as_ref()) {
-        terminal::print("")?;
-        print_verdict(summary, &[], session.folder())?;
-        if args.keep_best > 0 {
-            terminal::print(format_args!("Best checkpoints: {}", session.folder().join(names::BEST).display()))?;
+        if best.exists() {
+            terminal::print(format_args!("Best checkpoints: {}", best.display()))?;
         }
     }
-    match ending {
-        Ending::Finished if until_crossover => bail!("the run finished without a confirmed crossover"),
-        Ending::Interrupted if until_crossover => bail!("stopped before a crossover was confirmed"),
-        Ending::Finished if watcher.rejected() > 0 => {
-            bail!("{} could not be scored", count(watcher.rejected(), "checkpoint"))
-        }
-        Ending::Finished if watcher.has_unfinished_work() => {
-            bail!("the run finished, but some of it could not be read; run drceval score on it")
-        }
+    match (ending, watch.watcher.unscored()) {
+        (Ending::Finished, _) if until_crossover => bail!("the run finished without a confirmed crossover"),
+        (Ending::Interrupted, _) if until_crossover => bail!("stopped before a crossover was confirmed"),
+        (Ending::Finished, unscored @ 1..) => bail!("{} could not be scored", count(unscored, "checkpoint")),
         _ => Ok(()),
     }
 }
@@ -169,6 +121,85 @@ enum Ending {
     Crossover,
     Finished,
     Interrupted,
+}
+
+struct Watch<'a> {
+    watcher: Watcher<'a>,
+    teller: Teller,
+    interrupts: Receiver<()>,
+    interval: Duration,
+    until_crossover: bool,
+}
+
+impl Watch<'_> {
+    /// `None` if interrupted first. Whatever can be found wrong already is reported now, and not hours later.
+    fn wait_for_run(&mut self, source: &Source, job: &Job) -> Result<Option<Run>> {
+        self.refuse_continuous(job.description.as_ref())?;
+        let mut frames_checked = job.labels.path.is_none();
+        loop {
+            let reason = match self.watcher.poll()? {
+                Poll::Found(found) => return Ok(Some(found.0)),
+                Poll::Over(error) => return Err(error.into()),
+                Poll::Waiting(reason) => reason,
+            };
+            if !std::mem::replace(&mut frames_checked, true) {
+                FrameSet::load(&job.labels, &Observation { width: 4, height: 3, ..Observation::CAMERA })?;
+            }
+            if self.until_crossover && job.description.is_none() {
+                self.refuse_continuous(Describer::expected(source).as_ref())?;
+            }
+            self.teller.waiting(&reason);
+            if self.interrupts.recv_timeout(self.interval).is_ok() {
+                return Ok(None);
+            }
+        }
+    }
+
+    fn follow(&mut self, session: &mut Session) -> Result<Ending> {
+        let mut last_looks = 0;
+        loop {
+            let mut pause = self.interval;
+            match self.watcher.poll()? {
+                Poll::Over(_) => return Ok(Ending::Finished),
+                Poll::Waiting(reason) => self.teller.waiting(&reason),
+                Poll::Found(found) => {
+                    let (run, describer) = *found;
+                    self.refuse_continuous(describer.found())?;
+                    let outcome = self.watcher.score(session, &run, &describer, &Progress::new())?;
+                    self.teller.tell(session, outcome)?;
+
+                    let pending = self.watcher.pending();
+                    // A checkpoint that is still to be read could break a streak that lies after it.
+                    let confirmed = |summary: &Summary| {
+                        let newest = summary.checkpoints.last().and_then(|row| row.step);
+                        summary.crossover.status == Status::Confirmed && pending.iter().all(|&step| step > newest)
+                    };
+                    if self.until_crossover && self.teller.latest.as_ref().is_some_and(confirmed) {
+                        return Ok(Ending::Crossover);
+                    }
+                    last_looks = if run.is_finished() { last_looks + 1 } else { 0 };
+                    if run.is_finished() && (pending.is_empty() || last_looks > LAST_LOOKS) {
+                        return Ok(Ending::Finished);
+                    }
+                    if !pending.is_empty() {
+                        pause = pause.min(SETTLE);
+                    }
+                }
+            }
+            if self.interrupts.recv_timeout(pause).is_ok() {
+                return Ok(Ending::Interrupted);
+            }
+        }
+    }
+
+    fn refuse_continuous(&self, description: Option<&Description>) -> Result<()> {
+        match description.filter(|description| self.until_crossover && description.is_continuous()) {
+            Some(Description { source, .. }) => {
+                bail!("{source}: a continuous model has no confidence, so it can have no crossover; drop --until")
+            }
+            None => Ok(()),
+        }
+    }
 }
 
 /// The first Ctrl-C lets the checkpoints in hand finish. A second ends the process, which is also safe.
@@ -181,14 +212,6 @@ fn interrupts() -> Result<Receiver<()>> {
         let _ = sender.send(());
     })?;
     Ok(receiver)
-}
-
-/// A bad picture should be heard of now, and not when the first checkpoint arrives.
-fn check_frames(labels: &frames::Labels) -> Result<()> {
-    if labels.path.is_some() {
-        FrameSet::load(labels, &Observation { width: 4, height: 3, ..Observation::CAMERA })?;
-    }
-    Ok(())
 }
 
 /// Publishes each outcome, and says each thing once.

@@ -12,11 +12,14 @@ use crate::{Error, Result};
 pub enum Poll {
     /// There is nothing to score yet, or the source can't be read just now.
     Waiting(Error),
+    /// The trainer has finished, and left no checkpoint.
+    Over(Error),
     Found(Box<(Run, Describer)>),
 }
 
 pub struct Watcher<'a> {
     source: &'a Source,
+    given: Option<Description>,
     run: Option<Run>,
     /// The last description, and the stamps of the files beside the models when it was read.
     describer: Option<(Describer, Vec<String>)>,
@@ -26,22 +29,32 @@ pub struct Watcher<'a> {
     rejected: HashMap<String, String>,
     wiped: bool,
     summarised: bool,
-    /// Whether the last pass left something that another could finish.
-    unfinished: bool,
+    pending: Vec<Option<u64>>,
 }
 
 impl<'a> Watcher<'a> {
-    pub fn new(source: &'a Source) -> Self {
+    /// `given` replaces the description found with the models.
+    pub fn new(source: &'a Source, given: Option<Description>) -> Self {
         let (seen, rejected) = (HashMap::new(), HashMap::new());
-        Self { source, run: None, describer: None, seen, rejected, wiped: false, summarised: false, unfinished: false }
+        Self {
+            source,
+            given,
+            run: None,
+            describer: None,
+            seen,
+            rejected,
+            wiped: false,
+            summarised: false,
+            pending: Vec::new(),
+        }
     }
 
     /// Lists the source. Only what waiting can't cure is an error.
-    pub fn poll(&mut self, given: Option<&Description>) -> Result<Poll> {
+    pub fn poll(&mut self) -> Result<Poll> {
         let listed = self.run.as_ref().map_or_else(|| self.source.find_run(), |run| self.source.refresh(run));
         let run = match listed {
             Ok(run) => run,
-            Err(error @ Error::NoCheckpoints { finished: true, .. }) => return Err(error),
+            Err(error @ Error::NoCheckpoints { finished: true, .. }) => return Ok(Poll::Over(error)),
             Err(error @ (Error::Input { .. } | Error::Denied { .. })) if self.run.is_none() => return Err(error),
             Err(error) => {
                 self.wiped |= self.run.is_some() && matches!(error, Error::NoCheckpoints { empty: true, .. });
@@ -59,7 +72,7 @@ impl<'a> Watcher<'a> {
         let old = self.describer.take();
         let describer = match old.clone().filter(|(_, old)| unchanged && *old == stamps) {
             Some((describer, _)) => describer,
-            None => match Describer::find(self.source, &run, given) {
+            None => match Describer::find(self.source, &run, self.given.as_ref()) {
                 Ok(describer) => describer,
                 Err(error @ Error::Input { .. }) if run.is_finished() => return Err(error),
                 Err(error) => return Ok(Poll::Waiting(error)),
@@ -85,7 +98,12 @@ impl<'a> Watcher<'a> {
         };
         // An object in S3 appears whole. A local file is read once it has looked the same twice.
         let settled = |checkpoint: &Checkpoint| self.source.kind() == Kind::S3 || holds(&self.seen, checkpoint);
-        self.unfinished = !run.checkpoints.iter().all(settled);
+        self.pending = run
+            .checkpoints
+            .iter()
+            .filter(|checkpoint| !settled(checkpoint))
+            .map(|checkpoint| checkpoint.step)
+            .collect();
         let pass = Pass {
             trust_stamps: true,
             postponed: &|checkpoint| !settled(checkpoint) || holds(&self.rejected, checkpoint),
@@ -103,7 +121,7 @@ impl<'a> Watcher<'a> {
                     outcome.notes.push(format!("{} was deleted before it could be read.", checkpoint.name()));
                     continue;
                 }
-                Error::Unavailable { .. } => self.unfinished = true,
+                Error::Unavailable { .. } => self.pending.push(checkpoint.step),
                 _ => drop(self.rejected.insert(checkpoint.name(), checkpoint.entry.stamp.clone())),
             }
             outcome.failed.push((checkpoint, error));
@@ -114,13 +132,13 @@ impl<'a> Watcher<'a> {
         Ok(outcome)
     }
 
-    /// Whether another pass could score something that the last one had to leave.
-    pub fn has_unfinished_work(&self) -> bool {
-        self.unfinished
+    /// The steps that the last pass had to leave, and that another could score.
+    pub fn pending(&self) -> &[Option<u64>] {
+        &self.pending
     }
 
-    /// How many files that are still there are not valid checkpoints.
-    pub fn rejected(&self) -> usize {
-        self.rejected.len()
+    /// How many checkpoints are there but have no score.
+    pub fn unscored(&self) -> usize {
+        self.rejected.len() + self.pending.len()
     }
 }

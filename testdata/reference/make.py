@@ -83,7 +83,7 @@ def tiny(path: Path, shape: list[Any], ending: list[str], external: bool = False
     weights = {
         "kernel": rng.normal(0, 0.002, (2, channels, 10, 10)),
         "bias": rng.normal(0, 0.3, 2),
-        "dense": rng.normal(0, 0.4, (96, 3)),
+        "dense": rng.normal(0.1, 0.4, (96, 3)),
     }
     if poison:
         weights["dense"][5, 1] = np.nan
@@ -138,7 +138,10 @@ def pictures(image: Image.Image) -> None:
     small.convert("L").save(folder / "grey.png")
     small.quantize(32).save(folder / "palette.png")
     rows = np.asarray(small).reshape(60, -1)
-    for name, values, depth, interlace in [("sixteen-bit", rows.astype(int) * 257, 16, False), ("interlaced", rows, 8, True)]:
+    for name, values, depth, interlace in [
+        ("sixteen-bit", rows.astype(int) * 257, 16, False),
+        ("interlaced", rows, 8, True),
+    ]:
         with (folder / f"{name}.png").open("wb") as file:
             png.Writer(80, 60, greyscale=False, bitdepth=depth, interlace=interlace).write(file, values.tolist())
     large = image.resize((640, 480), Image.Resampling.NEAREST)
@@ -147,7 +150,10 @@ def pictures(image: Image.Image) -> None:
     exif[0x0112] = 6
     image.transpose(Image.Transpose.ROTATE_90).save(folder / "sideways.jpg", quality=90, exif=exif)
     greys = {path.name: grey(ImageOps.exif_transpose(Image.open(path))) for path in sorted(folder.iterdir())}
-    save("pictures.json", {name: values[::10, ::10].astype(float).round(2).ravel().tolist() for name, values in greys.items()})
+    save(
+        "pictures.json",
+        {name: values[::10, ::10].astype(float).round(2).ravel().tolist() for name, values in greys.items()},
+    )
 
 
 def statistics() -> None:
@@ -156,7 +162,10 @@ def statistics() -> None:
     for units, length in [(120, 1), (15, 20)]:
         labels = rng.integers(3, size=(units, length))
         skill = rng.uniform(0.2, 0.9, (units, 1))
-        a, b = (np.where(rng.random(labels.shape) < skill - handicap, labels, rng.integers(3, size=labels.shape)) for handicap in (0, 0.15))
+        a, b = (
+            np.where(rng.random(labels.shape) < skill - handicap, labels, rng.integers(3, size=labels.shape))
+            for handicap in (0, 0.15)
+        )
 
         def scores(drawn: Array, labels: Array = labels, a: Array = a, b: Array = b) -> Array:
             truth = labels[drawn]
@@ -164,16 +173,38 @@ def statistics() -> None:
             return np.array([(1 - abs(a[drawn] - truth) / 2).mean(), first, first - second])
 
         everything = np.arange(units)
-        found = stats.bootstrap((everything,), scores, n_resamples=20_000, method="percentile", vectorized=False, rng=rng)
+        found = stats.bootstrap(
+            (everything,), scores, n_resamples=20_000, method="percentile", vectorized=False, rng=rng
+        )
         stretch = np.sqrt(units / (units - 1)) * stats.t.ppf(0.975, units - 1) / stats.norm.ppf(0.975)
         ends = scores(everything) + (np.array(found.confidence_interval) - scores(everything)) * stretch
         intervals = dict(zip(["accuracy", "balanced", "difference"], listed(ends.T), strict=True))
-        cases.append({"length": length, "labels": labels.ravel().tolist(), "a": a.ravel().tolist(), "b": b.ravel().tolist(), **intervals})
+        cases.append(
+            {
+                "length": length,
+                "labels": labels.ravel().tolist(),
+                "a": a.ravel().tolist(),
+                "b": b.ravel().tolist(),
+                **intervals,
+            }
+        )
 
     x = rng.integers(12, size=30)
     y = x + rng.integers(14, size=30)
-    found = stats.bootstrap((x, y), lambda x, y: stats.spearmanr(x, y).statistic, paired=True, method="percentile", vectorized=False, rng=rng)
-    ranks = {"x": x.tolist(), "y": y.tolist(), "spearman": stats.spearmanr(x, y).statistic, "interval": list(found.confidence_interval)}
+    found = stats.bootstrap(
+        (x, y),
+        lambda x, y: stats.spearmanr(x, y).statistic,
+        paired=True,
+        method="percentile",
+        vectorized=False,
+        rng=rng,
+    )
+    ranks = {
+        "x": x.tolist(),
+        "y": y.tolist(),
+        "spearman": stats.spearmanr(x, y).statistic,
+        "interval": list(found.confidence_interval),
+    }
     save("statistics.json", {"bootstrap": cases, "ranks": ranks})
 
 

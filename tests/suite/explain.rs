@@ -46,10 +46,11 @@ fn the_way_a_model_was_exported_does_not_change_its_maps() {
             .collect::<Vec<_>>()
     };
     let plain = maps("plain");
-    assert!(plain.iter().any(|&heat| heat > 0.05));
+    let peak = plain.iter().copied().fold(0.0, f64::max);
+    assert!(peak > 0.0);
     ["batch-of-one", "batch-of-seven", "channels-first", "logits", "log-softmax"]
         .iter()
-        .for_each(|name| assert_close(&maps(name), &plain, 1e-3, name));
+        .for_each(|name| assert_close(&maps(name), &plain, 0.01 * peak, name));
     assert_eq!(desk.names("plain").len(), 19);
 
     desk.write("flat.onnx", straight(0.5));

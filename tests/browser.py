@@ -1,0 +1,65 @@
+"""Opens a report with hostile names in Chromium, at desktop and phone widths. Needs drceval and chromium on PATH."""
+
+import csv
+import shutil
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+from playwright.sync_api import sync_playwright
+
+ROOT = Path(__file__).resolve().parent.parent
+RUN = "<img src=x onerror=alert(1)>&amp;"
+GROUP = "</td><script>alert(2)</script>{{ 7*7 }}" + "long" * 30
+IMAGE = "\"'><svg onload=alert(3)>"
+
+
+def make_report(work):
+    shutil.copytree(ROOT / "testdata/example-run", work / RUN)
+    with (ROOT / "labels/eval.csv").open() as source, (work / "eval.csv").open("w", newline="") as target:
+        writer = csv.writer(target)
+        writer.writerow(["image", "label", "group"])
+        for number, row in enumerate(csv.DictReader(source)):
+            shutil.copy(ROOT / "labels" / row["image"], work / f"{IMAGE}{number}.png")
+            writer.writerow([f"{IMAGE}{number}.png", row["label"], GROUP if number < 3 else row["group"]])
+    for command in (
+        ["score", "--model", RUN, "--labels", "eval.csv", "--stress", "--out", "a"],
+        ["score", "--model", ROOT / "testdata/kinds/sac", "--labels", "eval.csv", "--out", "b"],
+        ["report", "a", "b", "--out", "report.html"],
+    ):
+        subprocess.run(["drceval", *command], cwd=work, check=True, stdout=subprocess.DEVNULL)
+    return work / "report.html"
+
+
+def check(browser, report, width):
+    page = browser.new_page(viewport={"width": width, "height": 800})
+    trouble = []
+    page.on("request", lambda request: request.url.startswith(("data:", report.as_uri())) or trouble.append(request))
+    for event in ("dialog", "pageerror", "console"):
+        page.on(event, lambda problem: trouble.append(problem))
+    page.goto(report.as_uri())
+
+    assert not trouble, trouble
+    assert page.locator("script, svg, [onerror], [onload]").count() == 0
+    text = page.inner_text("body")
+    for expected in (RUN, GROUP, IMAGE, "Recommended: model_", "minus sac", "Confusion matrix"):
+        assert expected in text, expected
+    assert page.locator("#verdict").bounding_box()["y"] < 200
+    assert page.locator("img.map").count() > 0 and page.locator(".stress img").count() == 1
+    assert page.evaluate("[...document.images].every(image => image.naturalWidth > 0)")
+    assert page.evaluate("document.documentElement.scrollWidth") <= width
+
+
+def main():
+    chromium = shutil.which("chromium") or sys.exit("chromium is not on PATH")
+    with tempfile.TemporaryDirectory() as work, sync_playwright() as playwright:
+        report = make_report(Path(work))
+        browser = playwright.chromium.launch(executable_path=chromium, args=["--disable-quic"])
+        for width in (1280, 375):
+            check(browser, report, width)
+    print("browser: 2 passed, 0 failed")
+
+
+if __name__ == "__main__":
+    main()
