@@ -50,7 +50,7 @@ fn run(report: &RunReport) -> Value {
     let mut left_out = evidence.left_out.clone();
     left_out
         .extend(summary.failed.iter().take(10).map(|failure| format!("{} could not be scored.", failure.checkpoint)));
-    let stress = plot::stress(summary).map(|figure| data_url(&figure.image()));
+    let [stress, narrow_stress] = [WIDE, NARROW].map(|width| Some(data_url(&plot::stress(summary, width)?.image())));
     if stress.is_none() {
         left_out.push("There is no stress heat map, because the run was scored without --stress.".into());
     }
@@ -123,6 +123,7 @@ fn run(report: &RunReport) -> Value {
         "notes": summary.notes,
         "pick": pick,
         "stress": stress,
+        "narrow_stress": narrow_stress,
         "driving": curve.driving.as_ref().map(|driving| &driving.measure),
         "correlations": correlations.collect::<Vec<_>>(),
         "worst": recommended.flat_map(|pick| &pick.worst_frames).map(|note| frame(note, true)).collect::<Vec<_>>(),

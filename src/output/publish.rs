@@ -97,7 +97,7 @@ impl Publisher {
         let (plots, tables) = rayon::join(
             || {
                 plot::run(&Curve::of_summary(summary), plot::WIDE).save(&path(names::PLOT))?;
-                plot::stress(summary).map_or(Ok(()), |figure| figure.save(&path(names::STRESS_PLOT)))
+                plot::stress(summary, plot::WIDE).map_or(Ok(()), |figure| figure.save(&path(names::STRESS_PLOT)))
             },
             || {
                 self.predictions(session, summary, path(names::PREDICTIONS))?;

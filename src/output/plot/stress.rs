@@ -1,7 +1,7 @@
 //! Checkpoints against stress conditions, as a heat map.
 
 use super::figure::{Anchor, Colour, Figure};
-use super::{GRID, INK, MUTED, WHITE, WIDE, ramp};
+use super::{GRID, INK, MUTED, WHITE, ramp};
 use crate::metrics::StressScores;
 use crate::metrics::summary::{Row, Summary};
 
@@ -14,7 +14,7 @@ type Column<'a> = (&'a Row, &'a [StressScores]);
 type Line = (String, Vec<Option<f64>>);
 
 /// `None` if no checkpoint was stressed.
-pub fn stress(summary: &Summary) -> Option<Figure> {
+pub fn stress(summary: &Summary, width: f64) -> Option<Figure> {
     let all = summary.checkpoints.iter().zip(&summary.details).map(|(row, saved)| (row, &saved.detail.stress[..]));
     let columns: Vec<Column> = all.filter(|(_, stress)| !stress.is_empty()).collect();
     let conditions = columns.first()?.1;
@@ -28,27 +28,29 @@ pub fn stress(summary: &Summary) -> Option<Figure> {
         conditions.iter().enumerate().map(line).collect::<Vec<Line>>()
     };
 
+    // A constant answer always holds, so the spread of answers stands above that map.
+    let shares = vec![
+        of_row("answers LEFT", |row| row.scores.share_left),
+        of_row("answers STRAIGHT", |row| row.scores.share_straight),
+        of_row("answers RIGHT", |row| row.scores.share_right),
+    ];
     let mut maps = Vec::new();
     if summary.baseline.is_some() {
         let plain = of_row("unchanged", |row| row.scores.balanced_accuracy);
-        maps.push(("Balanced accuracy", [vec![plain], of_conditions(|scores| scores.balanced_accuracy)].concat()));
+        maps.push(("Balanced accuracy", [vec![plain], of_conditions(|scores| scores.balanced_accuracy)].concat(), 1));
     }
-    let straight = of_row("answers STRAIGHT", |row| row.scores.share_straight);
-    maps.push((
-        "How often the direction holds",
-        [vec![straight], of_conditions(|scores| Some(scores.consistency))].concat(),
-    ));
+    maps.push(("How often the direction holds", [shares, of_conditions(|scores| Some(scores.consistency))].concat(), 3));
 
-    let side_by_side = maps.len() == 2 && columns.len() <= 10;
-    let room = if side_by_side { WIDE / 2.0 } else { WIDE } - NAMES_WIDTH - 24.0;
+    let side_by_side = maps.len() == 2 && columns.len() <= 10 && width > 900.0;
+    let room = if side_by_side { width / 2.0 } else { width } - NAMES_WIDTH - 24.0;
     let cell = (room / columns.len() as f64).min(90.0);
     let each = NAMES_WIDTH + cell * columns.len() as f64 + 24.0;
-    let mut figure = Figure::new((each * if side_by_side { 2.0 } else { 1.0 }).max(560.0), 0.0);
+    let mut figure = Figure::new((each * if side_by_side { 2.0 } else { 1.0 }).max(500.0), 0.0);
     figure.fitted_text([20.0, 28.0], &format!("{} under stress", summary.run.name), 24.0, INK, figure.width() - 40.0);
     let mut bottom = 48.0;
-    for (at, (title, lines)) in maps.iter().enumerate() {
+    for (at, (title, lines, apart)) in maps.iter().enumerate() {
         let corner = if side_by_side { [each * at as f64, 48.0] } else { [0.0, bottom] };
-        bottom = map(&mut figure, title, lines, &columns, corner, cell);
+        bottom = map(&mut figure, title, (lines, *apart), &columns, corner, cell).max(bottom);
     }
     for step in 0..100 {
         let x = NAMES_WIDTH + 2.0 * f64::from(step);
@@ -60,8 +62,8 @@ pub fn stress(summary: &Summary) -> Option<Figure> {
     Some(figure)
 }
 
-/// The first line is for reference, and stands a little apart. Returns the height reached.
-fn map(figure: &mut Figure, title: &str, lines: &[Line], columns: &[Column], [left, top]: [f64; 2], cell: f64) -> f64 {
+/// The first `apart` lines are for reference, and stand above a gap. Returns the height reached.
+fn map(figure: &mut Figure, title: &str, (lines, apart): (&[Line], usize), columns: &[Column], [left, top]: [f64; 2], cell: f64) -> f64 {
     let left = left + NAMES_WIDTH;
     figure.text([left, top + 16.0], title, 18.0, INK, Anchor::Start);
     let mut y = top + 36.0;
@@ -84,7 +86,7 @@ fn map(figure: &mut Figure, title: &str, lines: &[Line], columns: &[Column], [le
                 );
             }
         }
-        y += ROW_HEIGHT + if at == 0 { 6.0 } else { 0.0 };
+        y += ROW_HEIGHT + if at + 1 == apart { 8.0 } else { 0.0 };
     }
     for (column, (row, _)) in columns.iter().enumerate().step_by((38.0 / cell).ceil() as usize) {
         let step = row.step.map(|step| step.to_string()).unwrap_or_default();
