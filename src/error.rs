@@ -27,7 +27,7 @@ pub enum Error {
     NoCheckpoints {
         location: String,
         hint: String,
-        /// It holds no file of any kind.
+        /// It does not even hold a run's metadata.
         empty: bool,
         /// A trainer has marked it as finished.
         finished: bool,

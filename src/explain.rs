@@ -121,6 +121,10 @@ impl<'a> Explainer<'a> {
             feeds.push((&self.features, shifted.view().into_dyn()));
             let table = self.batch.table(self.back.run(&feeds)?.swap_remove(0))?;
             self.binding.check_width(self.binding.spec.heads[self.binding.spec.steering()].width(), table.ncols())?;
+            let top = table.row(0).iter().copied().fold(f32::MIN, f32::max);
+            if self.binding.spec.has_confidence() && table[[0, output]] < top - 0.05 {
+                return Err("reorders its outputs after the softmax, so an action's logit can't be found; export it without that step".into());
+            }
             logits.extend(table.column(output).iter().take(probes.len()));
         }
         Ok(logits.as_chunks().0.iter().map(|[raised, lowered]: &[f32; 2]| (raised - lowered) / (2.0 * shift)).collect())

@@ -7,6 +7,8 @@ use std::path::{Component, Path, PathBuf};
 use crate::{Error, Result};
 
 pub const MB: u64 = 1 << 20;
+/// The working area in a results folder. What lies beside it is never mistaken for a run or for frames.
+pub const RESULTS_MARKER: &str = ".drceval";
 const PARTIAL_PREFIX: &str = ".drceval-partial-";
 
 /// Refuses `size` bytes if they are more than `limit`.

@@ -65,15 +65,24 @@ impl Table {
     }
 
     /// Finds the table in `text`. It starts at the earliest row that `starts` accepts under any separator.
-    pub fn find(text: &str, starts: impl Fn(&Row) -> bool) -> Option<Self> {
+    pub fn find(text: &str, starts: impl Fn(&Row) -> bool) -> Result<Option<Self>, Problem> {
         let start = |separator| {
             let (at, row) = split(text, separator).take(MAX_TITLE_ROWS).enumerate().find(|(_, row)| starts(row))?;
             Some((row.line, at, separator))
         };
-        let (_, at, separator) = SEPARATORS.into_iter().filter_map(start).min_by_key(|found| found.0)?;
+        let Some((_, at, separator)) = SEPARATORS.into_iter().filter_map(start).min_by_key(|found| found.0) else {
+            return Ok(None);
+        };
         let mut title: Vec<Row> = split(text, separator).collect();
+        // A quotation mark that is never closed takes the rows after it into one cell.
+        let swallows = |cell: &String| cell.lines().skip(1).any(|line| line.contains(char::from(separator)));
+        if let Some(Row { line, .. }) = title.iter().find(|row| row.cells.iter().any(swallows)) {
+            return Err(format!(
+                "line {line}: a quotation mark makes one cell of several rows; remove it, or close it on that line"
+            ));
+        }
         let rows = title.split_off(at);
-        Some(Self { title, rows, separator })
+        Ok(Some(Self { title, rows, separator }))
     }
 
     /// The rows under the header, without the repeats of it that joining files leaves behind.
@@ -95,7 +104,11 @@ impl Table {
         }
         match digits.replace(',', ".").replace('−', "-").parse::<f64>() {
             Ok(number) if number.is_finite() => Ok(Some(number / divisor)),
-            _ => Err(format!("line {}: `{cell}` under `{}` is not a number", row.line, self.rows[0].cell(column))),
+            _ => Err(format!(
+                "line {}: `{cell}` under `{}` is not a number; write one, or leave the cell empty",
+                row.line,
+                self.rows[0].cell(column)
+            )),
         }
     }
 }
@@ -124,7 +137,7 @@ mod tests {
     use super::*;
 
     fn table(text: &str) -> Table {
-        Table::find(text, |row| !row.columns(&["step"]).is_empty()).unwrap()
+        Table::find(text, |row| !row.columns(&["step"]).is_empty()).unwrap().unwrap()
     }
 
     #[test]

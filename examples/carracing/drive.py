@@ -54,8 +54,9 @@ def drive(path: Path, seed: int, steps: int) -> float:
     return episode.score
 
 
-def step_of(path: Path) -> int:
-    return int(["0", *re.findall(r"\d+", path.stem)][-1])
+def step_of(path: Path) -> int | None:
+    found = re.match(r"model_(\d+)", path.stem) or re.search(r"(\d+)\D*$", path.stem)
+    return int(found[1]) if found else None
 
 
 def main() -> None:
@@ -67,7 +68,7 @@ def main() -> None:
     parser.add_argument("--steps", type=int, default=EPISODE_STEPS, help="longest episode")
     args = parser.parse_args()
     found = (file for path in args.models for file in (path.glob("*.onnx") if path.is_dir() else [path]))
-    paths = sorted(found, key=step_of)
+    paths = sorted(found, key=lambda path: step_of(path) or 0)
     if not paths or not all(path.is_file() for path in paths) or args.episodes < 1:
         parser.error("give .onnx files that exist, or a folder of them, and at least one episode")
 

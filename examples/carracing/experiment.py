@@ -7,6 +7,7 @@ Finished steps are kept in the work folder, so running it again resumes.
 import argparse
 import csv
 import json
+import random
 import shutil
 import subprocess
 import sys
@@ -21,8 +22,17 @@ Row = dict[str, Any]
 
 HERE = Path(__file__).parent
 SIZES = [250, 1000, 4000, 18000]
-# The epochs that are scored and driven. The last run goes on long after it has learned its examples by heart.
-RUNS = {f"study/size-{size}": [1, 2, 3, 5, 7, 10] for size in SIZES} | {"long-1000": [1, 3, 10, 20, 40, 60]}
+# Every epoch is scored. These are driven, and so is any other that a rule picks.
+# The last run goes on long after it has learned its examples by heart.
+RUNS = {f"study/size-{size}": [1, 2, 4, 7, 10] for size in SIZES} | {"long-1000": [1, 3, 10, 30, 60]}
+RULES: dict[str, Callable[[Row], int]] = {
+    "Recommended": lambda summary: summary["recommended"]["step"],
+    "Crossover, or else the last": lambda summary: (
+        summary["crossover"]["step"] if summary["crossover"]["status"] == "confirmed" else len(summary["checkpoints"])
+    ),
+    "Lowest loss": lambda summary: min(summary["checkpoints"], key=lambda row: row["loss"])["step"],
+    "Last": lambda summary: len(summary["checkpoints"]),
+}
 SCORES = [
     "balanced_accuracy",
     "accuracy",
@@ -50,7 +60,7 @@ def read_csv(path: Path) -> list[Row]:
 
 
 def measure(work: Path, drceval: str) -> dict[str, Row]:
-    """Each run's summary, with every checkpoint's driving score added."""
+    """Each run's summary, with only the driven checkpoints, by step, under `driven`."""
     work.mkdir(parents=True, exist_ok=True)
     record = [sys.executable, HERE / "record.py", "--out"]
     make(work / "train", *record, work / "train", "--episodes", 22)
@@ -62,15 +72,15 @@ def measure(work: Path, drceval: str) -> dict[str, Row]:
     summaries = {}
     for run, epochs in RUNS.items():
         name = Path(run).name
-        chosen, results, laps = work / "chosen" / name, work / f"{name}-scores", work / f"{name}-driving.csv"
-        chosen.mkdir(parents=True, exist_ok=True)
-        for epoch in epochs:
-            shutil.copy(work / run / f"model_{epoch}.onnx", chosen)
-        make(results, drceval, "score", "--model", chosen, "--labels", work / "held-out/labels.csv", "--out", results)
-        make(laps, sys.executable, HERE / "drive.py", chosen, "--out", laps)
-        summaries[name] = json.loads((results / "summary.json").read_text())
-        for row, lap in zip(summaries[name]["checkpoints"], read_csv(laps), strict=True):
-            row.update(run=name, driving=float(lap["score"]), driving_sd=float(lap["score_sd"]))
+        results, laps = work / f"{name}-scores", work / f"{name}-driving.csv"
+        make(results, drceval, "score", "--model", work / run, "--labels", work / "held-out", "--out", results)
+        summary = summaries[name] = json.loads((results / "summary.json").read_text())
+        steps = sorted({*epochs, *(rule(summary) for rule in RULES.values())})
+        make(laps, sys.executable, HERE / "drive.py", *(work / run / f"model_{n}.onnx" for n in steps), "--out", laps)
+        summary["driven"] = {}
+        for step, lap in zip(steps, read_csv(laps), strict=True):
+            driving = {"driving": float(lap["score"]), "driving_sd": float(lap["score_sd"])}
+            summary["driven"][step] = summary["checkpoints"][step - 1] | driving | {"run": name, "planned": step in epochs}
     return summaries
 
 
@@ -84,42 +94,39 @@ def spearman(rows: Sequence[Row], score: str) -> float:
     return float(stats.spearmanr([row[score] for row in rows], [row["driving"] for row in rows]).statistic)
 
 
-def correlations(summaries: dict[str, Row], rows: list[Row]) -> None:
-    resamples = np.random.default_rng(0).integers(len(rows), size=(2000, len(rows)))
+def correlations(summaries: dict[str, Row]) -> None:
+    """Over the planned checkpoints only, since the others were chosen by their scores."""
+    runs = [[row for row in summary["driven"].values() if row["planned"]] for summary in summaries.values()]
+    rows = [row for run in runs for row in run]
+    # Checkpoints of one run are alike, so runs are drawn first, and then checkpoints within each.
+    rng = random.Random(0)
+    resamples = [[row for run in rng.choices(runs, k=len(runs)) for row in rng.choices(run, k=len(run))] for _ in range(2000)]
     lines = []
     for score in SCORES:
-        low, high = np.percentile([spearman([rows[i] for i in draw], score) for draw in resamples], [2.5, 97.5])
-        within = np.nanmean([spearman(summary["checkpoints"], score) for summary in summaries.values()])
+        low, high = np.nanpercentile([spearman(resample, score) for resample in resamples], [2.5, 97.5])
+        within = np.nanmean([spearman(run, score) for run in runs])
         lines.append([f"`{score}`", f"{spearman(rows, score):+.2f}", f"{low:+.2f} to {high:+.2f}", f"{within:+.2f}"])
     table(["Score", f"Spearman over {len(rows)} checkpoints", "95% interval", "Mean within a run"], lines)
 
 
 def picks(summaries: dict[str, Row]) -> None:
-    def at(summary: Row, step: int | None) -> Row:
-        rows: list[Row] = summary["checkpoints"]
-        return next((row for row in rows if row["step"] == step), rows[-1])
+    def best(summary: Row) -> int:
+        return int(max(summary["driven"].values(), key=lambda row: row["driving"])["step"])
 
-    rules: dict[str, Callable[[Row], Row]] = {
-        "Best there was": lambda summary: max(summary["checkpoints"], key=lambda row: row["driving"]),
-        "Recommended": lambda summary: at(summary, summary["recommended"]["step"]),
-        "Crossover": lambda summary: at(summary, summary["crossover"]["step"]),
-        "Lowest loss": lambda summary: min(summary["checkpoints"], key=lambda row: row["loss"]),
-        "Last": lambda summary: at(summary, None),
-    }
     lines = []
-    for name, rule in rules.items():
-        chosen = [rule(summary) for summary in summaries.values()]
+    for name, rule in {"Best that was driven": best, **RULES}.items():
+        chosen = [summary["driven"][rule(summary)] for summary in summaries.values()]
         mean = np.mean([row["driving"] for row in chosen])
-        lines.append([name, *(f"{row['driving']:.0f} (epoch {row['step']})" for row in chosen), f"{mean:.0f}"])
-    lines.append(["Crossover status", *(summary["crossover"]["status"] for summary in summaries.values()), ""])
-    table(["Pick", *summaries, "Mean"], lines)
+        lines.append([name, *(f"{row['driving']:.0f} ({row['step']})" for row in chosen), f"{mean:.0f}"])
+    lines.append(["Crossover status", *(f"`{summary['crossover']['status']}`" for summary in summaries.values()), ""])
+    table(["Driving score (epoch)", *summaries, "Mean"], lines)
 
 
 def sizes(work: Path, summaries: dict[str, Row]) -> None:
     lines = []
     for size in SIZES:
         epoch = read_csv(work / f"study/size-{size}/training.csv")[-1]
-        last = summaries[f"size-{size}"]["checkpoints"][-1]
+        last = summaries[f"size-{size}"]["driven"][int(epoch["epoch"])]
         validation = [f"{float(epoch[name]):.3f}" for name in ("validation_loss", "validation_accuracy")]
         lines.append([f"{size:,}", *validation, f"{last['driving']:.0f} ± {last['driving_sd']:.0f}"])
     table(["Examples", "Validation loss", "Validation accuracy", "Driving score"], lines)
@@ -131,13 +138,13 @@ def main() -> None:
     parser.add_argument("--drceval", default="drceval", help="a build with the train feature")
     args = parser.parse_args()
     summaries = measure(args.work, args.drceval)
-    rows = [row for summary in summaries.values() for row in summary["checkpoints"]]
+    rows = [row for summary in summaries.values() for row in summary["driven"].values()]
     with (args.work / "experiment.csv").open("w", newline="") as file:
-        columns = ["run", "step", *SCORES, "driving", "driving_sd"]
+        columns = ["run", "step", "planned", *SCORES, "driving", "driving_sd"]
         writer = csv.DictWriter(file, columns, extrasaction="ignore", lineterminator="\n")
         writer.writeheader()
         writer.writerows(rows)
-    correlations(summaries, rows)
+    correlations(summaries)
     picks(summaries)
     sizes(args.work, summaries)
 

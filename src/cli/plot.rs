@@ -1,7 +1,7 @@
 use std::path::PathBuf;
 
 use anyhow::{Result, bail};
-use drceval::metrics::curve::Curve;
+use drceval::metrics::curve::{Curve, frames_differ};
 use drceval::output::{plot, score_text, table, verdict};
 use drceval::run::saved;
 use serde_json::json;
@@ -43,6 +43,9 @@ pub fn run(args: Args) -> Result<()> {
     let mut curves: Vec<Curve> =
         args.results.iter().map(|path| saved::read_curve(path, args.patience)).collect::<Result<_, _>>()?;
     args.driving.prepare(&mut curves, &args.results)?;
+    if frames_differ(&curves) {
+        terminal::note("These runs were scored on different frames, so compare them with care.");
+    }
     let out = args.out.or((!args.json).then(|| "runs.png".into()));
     if let Some(out) = &out {
         plot::runs(&curves, plot::WIDE).save(out)?;

@@ -6,7 +6,6 @@ use std::time::Duration;
 
 use anyhow::{Result, anyhow, bail};
 use clap::ValueEnum;
-use drceval::count;
 use drceval::dialect::Description;
 use drceval::frames::FrameSet;
 use drceval::metrics::Status;
@@ -16,6 +15,7 @@ use drceval::output::{score_text, verdict};
 use drceval::policy::Observation;
 use drceval::run::{Describer, Job, Keep, Outcome, Poll, Session, Watcher, names, refuse_inside_model};
 use drceval::source::{Kind, Run, Source};
+use drceval::{count, files};
 
 use super::options::{ScoringOptions, variable, within};
 use super::score::{named_folder, print_verdict, results_folder};
@@ -94,6 +94,12 @@ pub fn run(args: Args) -> Result<()> {
     if let Some(run) = watch.wait_for_run(&source, &job)? {
         let folder = folder.map_or_else(|| results_folder(None, &source, &run), Ok)?;
         let best = folder.path().join(names::BEST);
+        if args.keep.as_ref().is_some_and(|keep| files::resolve(keep).starts_with(files::resolve(&best))) {
+            bail!("{}: holds only the best few checkpoints; give --keep another folder", best.display());
+        }
+        if run.is_finished() {
+            terminal::note("This run has already finished. To follow a new one, start it first.");
+        }
         terminal::note(format_args!(
             "Watching {}. Results go to {}.",
             source.locate(&run.folder),
@@ -169,10 +175,14 @@ impl Watch<'_> {
                     self.teller.tell(session, outcome)?;
 
                     let pending = self.watcher.pending();
-                    // A checkpoint that is still to be read could break a streak that lies after it.
+                    // A checkpoint that is still to be read could break a streak that lies after it, and
+                    // saved rows say nothing of a trainer that has not reached them.
+                    let reached = run.checkpoints.last().and_then(|checkpoint| checkpoint.step);
                     let confirmed = |summary: &Summary| {
                         let newest = summary.checkpoints.last().and_then(|row| row.step);
-                        summary.crossover.status == Status::Confirmed && pending.iter().all(|&step| step > newest)
+                        summary.crossover.status == Status::Confirmed
+                            && reached >= newest
+                            && pending.iter().all(|&step| step > newest)
                     };
                     if self.until_crossover && self.teller.latest.as_ref().is_some_and(confirmed) {
                         return Ok(Ending::Crossover);

@@ -173,8 +173,8 @@ impl HeadOutput {
             Ending::Linear { logits } => (Values::Linear, logits),
             Ending::Other(op) => {
                 return Err(format!(
-                    "its output `{}` comes from `{op}`, so it is neither probabilities nor logits; \
-                     export a whole policy that ends in a Softmax or a dense layer",
+                    "its output `{}` comes from `{op}`, which does not show whether it holds probabilities or logits; \
+                     end the network in a Softmax or a dense layer, or say which in a policy.json",
                     port.name
                 ));
             }

@@ -108,7 +108,7 @@ pub fn completion(
     let first = match votes[..] {
         [first] if (0..=i128::from(oldest)).contains(&first) => first as u64,
         // A new model starts at 0, and its newest checkpoint is the last with rows or the one after.
-        [] if oldest <= 1 || (iterations..=iterations + 1).contains(&newest) => 0,
+        [] if oldest == 0 || (newest <= iterations + 1 && (oldest == 1 || newest >= iterations)) => 0,
         [] => return Err("the run may be a clone, and no deepracer_checkpoints.json tells its first checkpoint".into()),
         _ => return Err("deepracer_checkpoints.json and the metrics disagree about the run's first checkpoint".into()),
     };

@@ -5,6 +5,7 @@ use std::path::Path;
 use walkdir::WalkDir;
 
 use super::{Labels, MAX_SAMPLES, Origin, Sample, folder_name, is_image, labels};
+use crate::files::RESULTS_MARKER;
 use crate::policy::Axis;
 use crate::{Error, Result, files};
 
@@ -13,8 +14,12 @@ const OTHER_PICTURES: [&str; 7] = ["bmp", "gif", "heic", "heif", "tif", "tiff", 
 
 pub fn read(folder: &Path) -> Result<Labels> {
     let root = files::resolve(folder);
-    let visible =
-        |entry: &walkdir::DirEntry| entry.depth() == 0 || !entry.file_name().to_string_lossy().starts_with('.');
+    // The plots and heat maps that drceval writes are not frames.
+    let visible = |entry: &walkdir::DirEntry| {
+        let ours = entry.file_type().is_dir()
+            && [RESULTS_MARKER, "maps.json"].iter().any(|name| entry.path().join(name).exists());
+        entry.depth() == 0 || !(ours || entry.file_name().to_string_lossy().starts_with('.'))
+    };
     let walk = WalkDir::new(&root)
         .follow_links(true)
         .sort_by(|a, b| alphanumeric_sort::compare_os_str(a.file_name(), b.file_name()));

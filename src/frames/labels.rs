@@ -42,7 +42,8 @@ fn is_data(row: &Row) -> bool {
 }
 
 fn parse(text: &str, folder: &Path) -> Result<(Vec<Sample>, Vec<String>), Vec<Problem>> {
-    let table = Table::find(text, is_header).or_else(|| Table::find(text, is_data)).ok_or_else(|| {
+    let find = |starts: fn(&Row) -> bool| Table::find(text, starts).map_err(|problem| vec![problem]);
+    let table = find(is_header)?.map_or_else(|| find(is_data), |table| Ok(Some(table)))?.ok_or_else(|| {
         let first: String = text.trim().lines().next().unwrap_or_default().chars().take(60).collect();
         vec![format!("has no `image` and `label` columns (it starts with `{first}`); write rows like frames/1.png,LEFT under the header image,label")]
     })?;
@@ -209,6 +210,7 @@ mod tests {
             ("a.png,1,LEFT,NOTHING", "add a header"),
             ("a.png\nb.png,LEFT", "line 1: `a.png` comes before the table"),
             ("a.png,LEFT\nimage,label\nb.png,LEFT", "line 1: `a.png,LEFT` comes before the table"),
+            ("image,label,note\na.png,L,\"sharp\nb.png,R", "line 2: a quotation mark"),
             ("image,label\n", "no frames"),
             ("one,two\n1,2", "no `image` and `label`"),
         ] {

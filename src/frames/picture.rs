@@ -5,6 +5,9 @@ use std::path::Path;
 
 use image::imageops::{FilterType, resize};
 use image::{DynamicImage, ImageDecoder, ImageFormat, ImageReader, RgbImage};
+use zune_jpeg::JpegDecoder;
+use zune_jpeg::zune_core::colorspace::ColorSpace;
+use zune_jpeg::zune_core::options::DecoderOptions;
 
 use crate::error::Problem;
 use crate::files::{self, MB};
@@ -91,26 +94,21 @@ fn decode(bytes: &[u8]) -> Result<RgbImage, Problem> {
             MAX_PIXELS / 1_000_000
         ));
     }
-    if format == ImageFormat::Jpeg && !jpeg_is_whole(bytes) {
-        return Err("is a corrupt image (the JPEG is cut short); copy it again".into());
-    }
     let orientation = decoder.orientation().map_err(corrupt)?;
-    let mut image = DynamicImage::from_decoder(decoder).map_err(corrupt)?;
+    let mut image = match format {
+        ImageFormat::Jpeg => strict_jpeg(bytes, width, height)?.into(),
+        _ => DynamicImage::from_decoder(decoder).map_err(corrupt)?,
+    };
     image.apply_orientation(orientation);
     Ok(image.into_rgb8())
 }
 
-/// The decoder fills a truncated JPEG with grey and reports nothing, which would be scored as a real frame.
-fn jpeg_is_whole(bytes: &[u8]) -> bool {
-    // Step over the header segments, since a thumbnail in one of them has an end marker of its own.
-    let mut rest = &bytes[2..];
-    while let [0xff, marker, high, low, ..] = *rest {
-        let length = match marker {
-            0xda => break,
-            0xff => 1,
-            _ => 2 + usize::from(u16::from_be_bytes([high, low])),
-        };
-        rest = rest.get(length..).unwrap_or_default();
-    }
-    rest.array_windows().rev().any(|pair| pair == &[0xff, 0xd9])
+/// `image` fills in a damaged JPEG with grey and reports nothing, and that would be scored as a real frame.
+fn strict_jpeg(bytes: &[u8], width: u32, height: u32) -> Result<RgbImage, Problem> {
+    let options = DecoderOptions::default().set_strict_mode(true).jpeg_set_out_colorspace(ColorSpace::RGB);
+    let options = options.set_max_width(width as usize).set_max_height(height as usize);
+    let pixels = JpegDecoder::new_with_options(Cursor::new(bytes), options).decode().ok();
+    pixels
+        .and_then(|pixels| RgbImage::from_raw(width, height, pixels))
+        .ok_or_else(|| "is a corrupt image (the JPEG is cut short or damaged); copy or save it again".into())
 }

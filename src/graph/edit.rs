@@ -60,6 +60,25 @@ impl Graph {
         None
     }
 
+    /// Whether a linear op works on probabilities, as in an ensemble's mean, so that its result is no logit.
+    fn mixes_probabilities(&self, node: &Node, varying: &HashSet<&str>) -> bool {
+        // The search passes at most one dense layer. A softmax above two is attention, not the answer.
+        let (mut pending, mut seen) = (vec![(node, false)], HashSet::new());
+        while let Some((node, past_dense)) = pending.pop() {
+            let op = node.op_type.as_str();
+            let dense = ["Gemm", "MatMul", "Einsum", "Conv"].contains(&op);
+            if ["Softmax", "Exp"].contains(&op) || (!past_dense && ["Reciprocal", "Sigmoid"].contains(&op)) {
+                return true;
+            }
+            if past_dense && (dense || ACTIVATIONS.contains(&op) || op.ends_with("Normalization")) {
+                continue;
+            }
+            let inputs = node.input.iter().filter(|input| varying.contains(input.as_str()) && seen.insert(*input));
+            pending.extend(inputs.filter_map(|input| Some((self.producer(input)?, past_dense || dense))));
+        }
+        false
+    }
+
     pub fn ending(&self, output: &str) -> Ending {
         let varying = self.varying();
         let Some(node) = self.origin(output, &varying) else { return Ending::Other("nothing".into()) };
@@ -71,9 +90,9 @@ impl Graph {
             "Log" if let Some(softmax) = above("Softmax") => Ending::Linear { logits: operand(softmax) },
             "Exp" if let Some(log) = above("LogSoftmax") => Ending::Softmax { logits: operand(log) },
             "Div" if let Some(exp) = above("Exp") => Ending::Softmax { logits: operand(exp) },
-            // A blend of probabilities is not a logit.
-            "Add" | "Mul" | "ReduceMean" if above("Softmax").is_some() => Ending::Other(node.op_type.clone()),
-            op if LINEAR.contains(&op) => Ending::Linear { logits: output.into() },
+            op if LINEAR.contains(&op) && !self.mixes_probabilities(node, &varying) => {
+                Ending::Linear { logits: output.into() }
+            }
             op => Ending::Other(op.into()),
         }
     }

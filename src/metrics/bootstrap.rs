@@ -67,9 +67,20 @@ impl Bootstrap {
         self.interval(mean(values.iter().copied()).unwrap_or_default(), means.collect(), 0.0)
     }
 
+    pub fn accuracy(&self, credits: &[f64]) -> Interval {
+        self.allow_for_unseen(mean(credits.iter().copied()).unwrap_or_default(), self.mean(credits))
+    }
+
     pub fn balanced_accuracy(&self, answers: &[Level], labels: &[Level]) -> Interval {
         let (estimate, resampled) = self.balanced(answers, labels);
-        self.interval(estimate, resampled, 0.0)
+        self.allow_for_unseen(estimate, self.interval(estimate, resampled, 0.0))
+    }
+
+    /// Resampling can't invent a mistake that was never seen, so six right answers would give "1 to 1".
+    /// An interval therefore reaches at least as far as the share of frames that a set this size could miss.
+    fn allow_for_unseen(&self, estimate: f64, [low, high]: Interval) -> Interval {
+        let seen = 0.025f64.powf(1.0 / self.unit_of.len() as f64);
+        [low.min(estimate * seen), high.max(1.0 - (1.0 - estimate) * seen)]
     }
 
     /// How far the balanced accuracy of `a` is above that of `b`, and its interval.

@@ -12,6 +12,8 @@ pub struct Curve {
     pub name: String,
     /// What it was scored on, in a few words.
     pub caption: String,
+    /// Which frames those were, if it is known.
+    pub frames_id: Option<String>,
     pub rows: Vec<Row>,
     pub crossover: Crossover,
     pub patience: usize,
@@ -46,11 +48,18 @@ pub fn crossover_of(rows: &[Row], patience: usize) -> Crossover {
     crossover(&rows.iter().filter_map(point).collect::<Vec<_>>(), patience)
 }
 
+/// Whether some of the runs are known to have been scored on other frames than the rest.
+pub fn frames_differ(curves: &[Curve]) -> bool {
+    let mut ids = curves.iter().filter_map(|curve| curve.frames_id.as_ref());
+    ids.next().is_some_and(|first| ids.any(|id| id != first))
+}
+
 impl Curve {
     pub fn of_rows(name: String, rows: Vec<Row>, patience: usize) -> Self {
         Self {
             name,
             caption: String::new(),
+            frames_id: None,
             crossover: crossover_of(&rows, patience),
             patience,
             rows,
@@ -68,6 +77,7 @@ impl Curve {
         let pick = summary.recommended.as_ref().map(|pick| &pick.checkpoint);
         Self {
             caption: crate::count(frames.count, kind),
+            frames_id: Some(frames.id.clone()),
             baseline: summary.baseline.clone(),
             pick: summary.checkpoints.iter().position(|row| Some(&row.checkpoint) == pick),
             trainer_best_step: summary.run.trainer_best_step,

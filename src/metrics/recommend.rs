@@ -6,6 +6,7 @@
 
 use std::cmp::Reverse;
 
+use super::bootstrap::MIN_UNITS;
 use super::{Scorecard, Scores, tally};
 use crate::policy::Level;
 
@@ -37,7 +38,9 @@ pub fn recommend(cards: &[&Scorecard], labels: &[Level], unit_of: &[usize]) -> O
             leads[unit] += (right(cards[best], sample) - rival(sample)) / counts[label.index()] as f64;
         }
         let (lead, noise) = (leads.iter().sum::<f64>(), leads.iter().map(|lead| lead * lead).sum::<f64>().sqrt());
-        lead > 1e-9 && libm::erfc(lead / noise / std::f64::consts::SQRT_2) * (comparisons as f64) < FALSE_ALARMS
+        leads.len() >= MIN_UNITS
+            && lead > 1e-9
+            && libm::erfc(lead / noise / std::f64::consts::SQRT_2) * (comparisons as f64) < FALSE_ALARMS
     };
     let tied = (0..cards.len())
         .filter(|&at| at != best && !clearly_above(&|sample| right(cards[at], sample), cards.len() - 1));

@@ -169,7 +169,7 @@ impl Judge {
         };
         let [confidence_low, confidence_high] =
             ends(&steer.confidences, &|bootstrap| bootstrap.mean(&steer.confidences));
-        let [accuracy_low, accuracy_high] = ends(&steer.credits, &|bootstrap| bootstrap.mean(&steer.credits));
+        let [accuracy_low, accuracy_high] = ends(&steer.credits, &|bootstrap| bootstrap.accuracy(&steer.credits));
         let [balanced_accuracy_low, balanced_accuracy_high] =
             ends(&steer.credits, &|bootstrap| bootstrap.balanced_accuracy(&answers, steer.labels));
         let [recall_left, recall_straight, recall_right] = Level::ALL.map(|level| round(steer.confusion.recall(level)));

@@ -49,7 +49,7 @@ pub struct RunInfo {
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct FramesInfo {
-    /// Equal for the same pictures with the same labels, in the same order.
+    /// Equal for the same pictures with the same labels, in any order.
     pub id: String,
     /// The labels file or folder. `None` for the built-in frames.
     pub path: Option<String>,
@@ -108,7 +108,7 @@ pub struct Recommended {
 /// Enough to compare two runs' picks frame by frame, packed so that the file stays readable.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct ByFrame {
-    /// L, S or R for each frame.
+    /// L, S or R for each frame, in an order that is fixed by their pixels.
     pub labels: String,
     pub answers: String,
     /// Each frame's unit, separated by spaces.
@@ -116,10 +116,12 @@ pub struct ByFrame {
 }
 
 impl ByFrame {
-    pub fn new(answers: &[Level], labels: &[Level], units: &[usize]) -> Self {
-        let letters = |levels: &[Level]| levels.iter().map(|&level| &Axis::Steer.name(level)[..1]).collect();
-        let units = units.iter().map(usize::to_string).collect::<Vec<_>>().join(" ");
-        Self { labels: letters(labels), answers: letters(answers), units }
+    /// From each frame's answer, label and unit.
+    pub fn new(frames: impl Iterator<Item = (Level, Level, usize)>) -> Self {
+        let letter = |level| &Axis::Steer.name(level)[..1];
+        let (answers, labels, units): (String, String, Vec<String>) =
+            frames.map(|(answer, label, unit)| (letter(answer), letter(label), unit.to_string())).collect();
+        Self { labels, answers, units: units.join(" ") }
     }
 
     /// How far this pick's balanced accuracy is above the other's, on the same frames. `None` with too few units.

@@ -93,7 +93,7 @@ pub fn crossover(crossover: Crossover, patience: usize) -> String {
             format!("Confidence is above accuracy from the start (step {step}), so any crossover came earlier.")
         }
         Status::None => "No crossover: confidence has not stayed above accuracy.".into(),
-        Status::Undefined => "A crossover needs at least two checkpoints that have a confidence.".into(),
+        Status::Undefined => "A crossover needs at least two checkpoints with a confidence and an accuracy.".into(),
     }
 }
 

@@ -5,15 +5,19 @@ use std::fs::{self, File, TryLockError};
 use std::path::{Path, PathBuf};
 
 use super::ledger::Ledger;
-use super::{names, saved};
+use super::{keep, names, saved};
 use crate::error::count;
+use crate::files::RESULTS_MARKER;
 use crate::metrics::summary::Summary;
-use crate::source::{RESULTS_MARKER, Run, Source};
+use crate::source::{Run, Source};
 use crate::{Error, Result, files};
 
 const DEFAULT_PARENT: &str = "drceval-results";
 const LEDGER: &str = "ledger.json";
 const LOCK: &str = "lock";
+/// With the summary last.
+const PUBLISHED: [&str; 7] =
+    [names::PREDICTIONS, names::GROUPS, names::STRESS, names::PLOT, names::STRESS_PLOT, names::SCORES, names::SUMMARY];
 
 /// Refuses to put `path` in the folder that `--model` named, or directly beside a named checkpoint.
 pub fn refuse_inside_model(source: &Source, path: &Path) -> Result<()> {
@@ -92,20 +96,21 @@ impl ResultsFolder {
 
     /// Moves the published files to `earlier/N` unless `new` carries all of their rows on. Says so if it did.
     pub(super) fn make_way_for(&self, new: &Summary) -> Result<Option<String>> {
-        let tables = [names::SCORES, names::SUMMARY];
         let old = saved::read_summary(&self.path).ok();
         let kept: HashSet<_> = new.checkpoints.iter().map(|row| row.step).collect();
         let lost = old.iter().flat_map(|old| &old.checkpoints).filter(|row| !kept.contains(&row.step)).count();
+        let other_best = keep::holds_another_run(&self.path.join(names::BEST), &new.run.id);
         let other_run = old.as_ref().is_some_and(|old| old.run.id != new.run.id);
         let meaning = |summary: &Summary| {
             (summary.settings.straight_within_deg, summary.settings.lambda, summary.run.description.clone())
         };
         let reason = match &old {
-            None if tables.iter().any(|name| self.path.join(name).exists()) => "can't be added to",
+            None if PUBLISHED.iter().any(|name| self.path.join(name).exists()) => "can't be added to",
             Some(_) if other_run => "are from another run",
             Some(old) if old.frames.id != new.frames.id => "were scored on other frames or labels",
             Some(old) if meaning(old) != meaning(new) => "were scored with other settings",
             Some(_) if lost > 0 => "have rows that can't be rebuilt",
+            _ if other_best => "hold another run's checkpoints",
             _ => return Ok(None),
         };
 
@@ -114,17 +119,16 @@ impl ResultsFolder {
         let target = loop {
             let folder = self.path.join(names::EARLIER).join(number.to_string());
             let taken = |name: &str| folder.join(name).exists();
-            if !taken(names::SUMMARY) && !(taken(names::SCORES) && self.path.join(names::SCORES).exists()) {
+            let in_use = taken(names::SUMMARY)
+                || PUBLISHED.iter().chain([&names::BEST]).any(|name| taken(name) && self.path.join(name).exists());
+            if !in_use {
                 break folder;
             }
             number += 1;
         };
         fs::create_dir_all(&target).map_err(|cause| Error::write(&target, cause))?;
-        let moved = [names::PREDICTIONS, names::GROUPS, names::STRESS, names::PLOT, names::STRESS_PLOT]
-            .into_iter()
-            .chain(tables);
         for name in
-            other_run.then_some(names::BEST).into_iter().chain(moved).filter(|name| self.path.join(name).exists())
+            other_best.then_some(names::BEST).into_iter().chain(PUBLISHED).filter(|name| self.path.join(name).exists())
         {
             fs::rename(self.path.join(name), target.join(name)).map_err(|cause| Error::write(&target, cause))?;
         }

@@ -16,8 +16,15 @@ use crate::metrics::summary::{Row, Summary};
 use crate::metrics::{Scores, rank_key};
 use crate::{Error, Result};
 
-/// Says whose checkpoints a `--keep` folder holds.
+/// Says whose checkpoints a folder of copies holds.
 const RUN_MARKER: &str = ".drceval-run";
+
+/// Whether `folder` holds model files that are not copies of this run's.
+pub fn holds_another_run(folder: &Path, run_id: &str) -> bool {
+    let is_a_model_file = |name: String| files::has_extension(name, &["pb", "onnx", "json"]);
+    !fs::read_to_string(folder.join(RUN_MARKER)).is_ok_and(|owner| owner == run_id)
+        && names_in(folder).any(is_a_model_file)
+}
 
 #[derive(Clone, Debug, Default)]
 pub struct Keep {
@@ -96,17 +103,16 @@ impl<'a> Keeper<'a> {
             Ok::<_, Error>(true)
         };
         let describe = |folder: &Path| {
-            let path = folder.join(&setup.description_name);
-            match fs::read(&path).is_ok_and(|old| old == setup.description.as_bytes()) {
-                true => Ok(()),
-                false => {
-                    files::write_with(&path, Durability::Synced, |file| file.write_all(setup.description.as_bytes()))
+            for (name, text) in [(RUN_MARKER, &summary.run.id), (&setup.description_name, &setup.description)] {
+                if !fs::read(folder.join(name)).is_ok_and(|old| old == text.as_bytes()) {
+                    files::write_with(&folder.join(name), Durability::Synced, |file| file.write_all(text.as_bytes()))?;
                 }
             }
+            Ok::<_, Error>(())
         };
 
         if let Some(root) = &self.keep.all {
-            let folder = folder_for_run(root, &summary.run.id)?;
+            let folder = folder_for_run(root, &summary.run.id);
             describe(&folder)?;
             summary.checkpoints.iter().try_for_each(|row| place(row, &folder).map(drop))?;
         }
@@ -137,17 +143,11 @@ fn names_in(folder: &Path) -> impl Iterator<Item = String> {
 }
 
 /// `root` itself, unless it holds another run's files, whose numbers this run may reuse. Then `root/run-2`, and so on.
-fn folder_for_run(root: &Path, run_id: &str) -> Result<PathBuf> {
+fn folder_for_run(root: &Path, run_id: &str) -> PathBuf {
     let (mut folder, mut number) = (root.to_owned(), 1);
-    loop {
-        let is_a_model_file = |name: String| files::has_extension(name, &["pb", "onnx", "json"]);
-        match fs::read_to_string(folder.join(RUN_MARKER)) {
-            Ok(owner) if owner == run_id => return Ok(folder),
-            Err(_) if !names_in(&folder).any(is_a_model_file) => {
-                return files::write(&folder.join(RUN_MARKER), run_id.as_bytes()).map(|()| folder);
-            }
-            _ => number += 1,
-        }
+    while holds_another_run(&folder, run_id) {
+        number += 1;
         folder = root.join(format!("run-{number}"));
     }
+    folder
 }

@@ -11,6 +11,7 @@ use serde::{Deserialize, Serialize};
 use twox_hash::XxHash3_64;
 
 use super::simulator::Simulated;
+use crate::error::count;
 use crate::files::{self, Durability, MB};
 use crate::policy::PolicySpec;
 use crate::source::{Checkpoint, Run};
@@ -58,6 +59,8 @@ pub struct SavedRun {
     /// By step.
     pub entries: Vec<Entry>,
     pub simulated: Simulated,
+    /// Files of the run before, which this one is overwriting in place and has not reached yet.
+    pub leftovers: Vec<Entry>,
 }
 
 impl SavedRun {
@@ -74,6 +77,8 @@ pub struct Sighting<'a> {
     pub entries: Vec<Entry>,
     /// Whether the run's place was seen empty since it was last scored.
     pub wiped: bool,
+    /// Whether the run is being followed as it grows.
+    pub live: bool,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -112,49 +117,87 @@ impl Ledger {
         self.runs.iter().rfind(|run| run.origin == origin)
     }
 
-    /// Adds a sighting to the run that it continues, or else starts a new one.
+    /// Adds a sighting to the run that it continues, or else starts a new one. Says so if that took an assumption.
     /// `twins` says whether two fingerprints are one network in two formats.
-    pub fn record(&mut self, sighting: Sighting, twins: impl Fn(&str, &str) -> bool) -> &mut SavedRun {
+    pub fn record(
+        &mut self,
+        mut sighting: Sighting,
+        twins: impl Fn(&str, &str) -> bool,
+    ) -> (&mut SavedRun, Option<String>) {
         let origin = &sighting.run.origin;
         let latest = self.runs.iter().rposition(|run| run.origin == *origin);
-        let found = (0..self.runs.len()).rfind(|&at| continues(&self.runs[at], &sighting, Some(at) == latest, &twins));
-        let (id, old, simulated) = match found.map(|at| self.runs.remove(at)) {
-            Some(run) => (run.id, run.entries, run.simulated),
+        let link = |at: usize| Some((at, link(&self.runs[at], &sighting, Some(at) == latest, &twins)?));
+        let (mut run, note) = match (0..self.runs.len()).rev().find_map(link) {
+            Some((at, link)) => {
+                let note = "None of the saved checkpoints is still there. These have higher numbers, so they were taken for the same run.";
+                (self.runs.remove(at), (link == Link::Assumed).then(|| note.to_owned()))
+            }
             None => {
+                let leftovers =
+                    latest.filter(|_| sighting.live).map(|at| leftovers(&self.runs[at], &sighting)).unwrap_or_default();
+                sighting.entries.retain(|entry| !leftovers.contains(entry));
+                let note = format!(
+                    "A new run is overwriting an old one, so {} of the old one will be left out.",
+                    count(leftovers.len(), "checkpoint")
+                );
                 let first = sighting.entries.first().map_or("", |entry| &entry.fingerprint);
-                let id = XxHash3_64::oneshot(format!("{origin} {first} {}", self.runs.len()).as_bytes());
-                (format!("{id:016x}"), Vec::new(), Simulated::default())
+                let id =
+                    format!("{:016x}", XxHash3_64::oneshot(format!("{origin} {first} {}", self.runs.len()).as_bytes()));
+                let (origin, setup, note) =
+                    (origin.clone(), sighting.setup.clone(), (!leftovers.is_empty()).then_some(note));
+                (SavedRun { id, origin, setup, entries: Vec::new(), simulated: Simulated::default(), leftovers }, note)
             }
         };
         let by_step: BTreeMap<_, _> =
-            old.into_iter().chain(sighting.entries).map(|entry| (entry.step, entry)).collect();
-        let entries = by_step.into_values().collect();
-        self.runs.push_mut(SavedRun { id, origin: origin.clone(), setup: sighting.setup.clone(), entries, simulated })
+            run.entries.into_iter().chain(sighting.entries).map(|entry| (entry.step, entry)).collect();
+        (run.entries, run.origin, run.setup) =
+            (by_step.into_values().collect(), origin.clone(), sighting.setup.clone());
+        (self.runs.push_mut(run), note)
     }
 }
 
-fn continues(saved: &SavedRun, sighting: &Sighting, latest_here: bool, twins: impl Fn(&str, &str) -> bool) -> bool {
-    let mut shares_a_checkpoint = false;
+#[derive(PartialEq)]
+enum Link {
+    /// They have a checkpoint in common.
+    Shown,
+    Assumed,
+}
+
+/// `None` unless the sighting continues `saved`.
+fn link(saved: &SavedRun, sighting: &Sighting, latest_here: bool, twins: impl Fn(&str, &str) -> bool) -> Option<Link> {
+    let mut shared = false;
     for entry in &sighting.entries {
         let Some(old) = saved.at(entry.step) else { continue };
         let other_format = Path::new(&old.name).extension() != Path::new(&entry.name).extension();
         if old.fingerprint != entry.fingerprint && !(other_format && twins(&old.fingerprint, &entry.fingerprint)) {
-            return false;
+            return None;
         }
-        shares_a_checkpoint = true;
+        shared = true;
     }
-    if shares_a_checkpoint || !latest_here {
-        return shares_a_checkpoint;
+    if saved.origin != sighting.run.origin {
+        return shared.then_some(Link::Shown);
     }
-    // Nothing that was read is shared. Files that were only listed can still speak.
-    let present = &sighting.run.present;
+
+    let (present, saved_newest) = (&sighting.run.present, saved.entries.last().map(|entry| entry.step));
     let known = || present.iter().filter_map(|checkpoint| saved.at(checkpoint.step).map(|old| old.is(checkpoint)));
-    if known().next().is_some() {
-        return known().any(|untouched| untouched);
+    let steps = || present.iter().map(|checkpoint| checkpoint.step);
+    if known().any(|untouched| untouched) {
+        return (shared || latest_here).then_some(Link::Shown);
     }
-    // Every saved checkpoint is gone. A run that went on has only higher numbers; one that began again has not.
-    let newest = present.iter().map(|checkpoint| checkpoint.step).max();
-    !sighting.wiped
-        && saved.setup.meaning == sighting.setup.meaning
-        && newest > saved.entries.last().map(|entry| entry.step)
+    // Every file has been written anew. A clone that is started again repeats its first checkpoint
+    // exactly, so equal bytes show nothing if the run has gone backwards.
+    if sighting.wiped || steps().max() < saved_newest {
+        return None;
+    }
+    let went_on = latest_here && steps().min() > saved_newest && saved.setup.meaning == sighting.setup.meaning;
+    if shared { Some(Link::Shown) } else { went_on.then_some(Link::Assumed) }
+}
+
+/// The old run's untouched files that come after the first one that has been replaced.
+fn leftovers(old: &SavedRun, sighting: &Sighting) -> Vec<Entry> {
+    let replaced = |entry: &&Entry| old.at(entry.step).is_some_and(|old| old.fingerprint != entry.fingerprint);
+    let Some(first) = sighting.entries.iter().filter(replaced).map(|entry| entry.step).min() else { return Vec::new() };
+    let untouched =
+        |entry: &&Entry| entry.step > first && sighting.run.present.iter().any(|checkpoint| entry.is(checkpoint));
+    old.entries.iter().chain(&old.leftovers).filter(untouched).cloned().collect()
 }

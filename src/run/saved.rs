@@ -87,7 +87,7 @@ fn has_steps(header: &table::Row) -> bool {
 fn score_rows(text: &str) -> Result<Vec<Row>, Problem> {
     let table = Table::find(text, |row| {
         has_steps(row) && !row.columns(&["confidence"]).is_empty() && !row.columns(&["accuracy"]).is_empty()
-    })
+    })?
     .ok_or("needs the columns step, confidence and accuracy; a CSV of driving results goes after --driving")?;
     let Ok(Value::Object(known)) = serde_json::to_value(Scores::default()) else { return Ok(Vec::new()) };
     let mut columns = Vec::new();
@@ -139,7 +139,7 @@ pub fn read_driving(path: &Path) -> Result<Driving> {
 }
 
 fn driving(text: &str) -> Result<Driving, Problem> {
-    let table = Table::find(text, |row| has_steps(row) && !row.columns(&MEASURES).is_empty())
+    let table = Table::find(text, |row| has_steps(row) && !row.columns(&MEASURES).is_empty())?
         .ok_or_else(|| format!("needs a step column, and one of {}", MEASURES.join(", ")))?;
     let header = &table.rows[0];
     let column = header.column(&MEASURES)?.unwrap_or_default();
@@ -147,8 +147,8 @@ fn driving(text: &str) -> Result<Driving, Problem> {
     let spread = header.column(&[&format!("{measure}_sd"), "sd", "std"])?;
     let mut laps: BTreeMap<u64, Vec<(f64, Option<f64>)>> = BTreeMap::new();
     for row in table.body() {
-        let step =
-            step(&table, row)?.ok_or_else(|| format!("line {} has no step; fill it in or remove the row", row.line))?;
+        let step = step(&table, row)?
+            .ok_or_else(|| format!("line {} has no step; number the checkpoints, as in model_5.onnx", row.line))?;
         if let Some(value) = table.number(row, column)? {
             laps.entry(step)
                 .or_default()

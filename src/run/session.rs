@@ -71,8 +71,8 @@ pub struct Outcome {
 
 /// Which checkpoints a pass reads.
 pub(super) struct Pass<'a> {
-    /// Leaves alone the files that look untouched since they were scored.
-    pub trust_stamps: bool,
+    /// Follows a growing run, and leaves alone the files that look untouched since they were scored.
+    pub live: bool,
     /// Leaves these for a later pass.
     pub postponed: &'a dyn Fn(&Checkpoint) -> bool,
     /// Gives a summary even if nothing new was scored.
@@ -114,7 +114,7 @@ impl Session {
     /// Scores every checkpoint of `run`, and adds them to the saved ones.
     pub fn score(&mut self, source: &Source, run: &Run, observer: &dyn Observer) -> Result<Outcome> {
         let describer = Describer::find(source, run, self.job.description.as_ref())?;
-        let pass = Pass { trust_stamps: false, postponed: &|_| false, always_summarise: false, wiped: false };
+        let pass = Pass { live: false, postponed: &|_| false, always_summarise: false, wiped: false };
         self.pass(source, run, &describer, &pass, observer)
     }
 
@@ -126,7 +126,7 @@ impl Session {
         pass: &Pass,
         observer: &dyn Observer,
     ) -> Result<Outcome> {
-        let mut entries = if pass.trust_stamps { self.untouched(run, describer)? } else { Vec::new() };
+        let mut entries = if pass.live { self.untouched(run, describer)? } else { Vec::new() };
         let is_known =
             |checkpoint: &Checkpoint| entries.binary_search_by_key(&checkpoint.step, |entry| entry.step).is_ok();
         let mut due: Vec<&Checkpoint> = run
@@ -137,6 +137,8 @@ impl Session {
         // Steps that were saved before go first: they show whether this is the same run, even if the pass is stopped.
         let saved = self.folder.ledger.latest_at(&run.origin);
         due.sort_by_key(|checkpoint| saved.and_then(|saved| saved.at(checkpoint.step)).is_none());
+        let leftovers = saved.filter(|_| pass.live).map_or(&[][..], |saved| &saved.leftovers);
+        due.retain(|checkpoint| !leftovers.iter().any(|leftover| leftover.is(checkpoint)));
 
         // Unless saved checkpoints have settled it, the first one that loads says what the run is.
         let mut outcome = Outcome::default();
@@ -169,7 +171,7 @@ impl Session {
         }
         outcome.scored.sort_by_key(|checkpoint| checkpoint.step);
         if !outcome.scored.is_empty() || (pass.always_summarise && !entries.is_empty()) {
-            self.conclude(source, run, describer, (entries, pass.wiped), &mut outcome)?;
+            self.conclude(source, run, describer, pass, entries, &mut outcome)?;
         }
         Ok(outcome)
     }
@@ -259,12 +261,15 @@ impl Session {
         source: &Source,
         run: &Run,
         describer: &Describer,
-        (entries, wiped): (Vec<Entry>, bool),
+        pass: &Pass,
+        entries: Vec<Entry>,
         outcome: &mut Outcome,
     ) -> Result<()> {
         let Some(Context { setup, records, .. }) = &self.context else { return Ok(()) };
         let twins = |a: &str, b: &str| records.find(a).zip(records.find(b)).is_some_and(|(a, b)| a.agrees_with(&b));
-        let saved = self.folder.ledger.record(Sighting { run, setup, entries, wiped }, twins);
+        let (saved, note) =
+            self.folder.ledger.record(Sighting { run, setup, entries, wiped: pass.wiped, live: pass.live }, twins);
+        outcome.notes.extend(note);
         let mut steps: Vec<u64> = saved
             .entries
             .iter()

@@ -39,6 +39,8 @@ pub fn summarise(
     let labels = truth.steer.as_deref();
     let label_counts = labels.map(|labels| tally(labels.iter().copied()));
 
+    let (frames_id, order) = identify(frames);
+
     let recommended = labels.and_then(|labels| {
         let choice = recommend(&cards, labels, &truth.units)?;
         let best = &rows[choice.best];
@@ -48,7 +50,9 @@ pub fn summarise(
             tied: choice.tied.iter().map(|&at| rows[at].checkpoint.clone()).collect(),
             beats_constant: choice.beats_constant,
             worst_frames: worst_frames(context, best, labels).unwrap_or_default(),
-            by_frame: ByFrame::new(&cards[choice.best].answers, labels, &truth.units),
+            by_frame: ByFrame::new(
+                order.iter().map(|&at| (cards[choice.best].answers[at], labels[at], truth.units[at])),
+            ),
         })
     });
     let directions = label_counts.iter().flatten().filter(|&&count| count > 0).count();
@@ -75,7 +79,7 @@ pub fn summarise(
         },
         engine: engine.name().into(),
         frames: FramesInfo {
-            id: frames_id(frames),
+            id: frames_id,
             path: frames
                 .labels
                 .path
@@ -124,13 +128,19 @@ fn row(entry: &Entry, (card, engine): &Card, saved: &SavedRun) -> Row {
     }
 }
 
-fn frames_id(frames: &FrameSet) -> String {
-    let mut hasher = XxHash3_64::new();
-    for (hash, sample) in frames.hashes.iter().zip(frames.samples()) {
+/// The set's id and an order for its samples, neither of which depends on the order of the rows.
+fn identify(frames: &FrameSet) -> (String, Vec<usize>) {
+    let key = |at: usize| {
+        let sample = &frames.samples()[at];
+        (frames.hashes[at], [sample.steer, sample.accelerate].map(|label| label.map_or(3, |level| level.index() as u8)))
+    };
+    let (mut order, mut hasher) = ((0..frames.len()).collect::<Vec<_>>(), XxHash3_64::new());
+    order.sort_by_key(|&at| key(at));
+    for (hash, labels) in order.iter().map(|&at| key(at)) {
         hasher.write(&hash.to_le_bytes());
-        hasher.write(&[sample.steer, sample.accelerate].map(|label| label.map_or(3, |level| level.index() as u8)));
+        hasher.write(&labels);
     }
-    format!("{:016x}", hasher.finish())
+    (format!("{:016x}", hasher.finish()), order)
 }
 
 fn note(frames: &FrameSet, sample: usize, predicted: Level, label: Level, strength: Option<f64>) -> FrameNote {

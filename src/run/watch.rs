@@ -57,14 +57,13 @@ impl<'a> Watcher<'a> {
             Err(error @ Error::NoCheckpoints { finished: true, .. }) => return Ok(Poll::Over(error)),
             Err(error @ (Error::Input { .. } | Error::Denied { .. })) if self.run.is_none() => return Err(error),
             Err(error) => {
-                self.wiped |= self.run.is_some() && matches!(error, Error::NoCheckpoints { empty: true, .. });
+                self.wiped |= matches!(error, Error::NoCheckpoints { empty: true, .. } | Error::Missing { .. });
                 return Ok(Poll::Waiting(error));
             }
         };
 
         // The description is read again only when there may be something to do with it.
-        let beside =
-            run.files.iter().filter(|entry| entry.name().ends_with("metadata.json") || entry.name() == "policy.json");
+        let beside = run.files.iter().filter(|entry| entry.is_description());
         let stamps: Vec<String> = beside.map(|entry| entry.stamp.clone()).collect();
         let unchanged =
             self.run.as_ref().is_some_and(|old| old.checkpoints == run.checkpoints) && self.rejected.is_empty();
@@ -93,8 +92,9 @@ impl<'a> Watcher<'a> {
         describer: &Describer,
         observer: &dyn Observer,
     ) -> Result<Outcome> {
-        let holds = |stamps: &HashMap<String, String>, checkpoint: &Checkpoint| {
-            stamps.get(&checkpoint.name()) == Some(&checkpoint.entry.stamp)
+        let stamps = stamps(run);
+        let holds = |old: &HashMap<String, String>, checkpoint: &Checkpoint| {
+            old.get(&checkpoint.name()) == stamps.get(&checkpoint.name())
         };
         // An object in S3 appears whole. A local file is read once it has looked the same twice.
         let settled = |checkpoint: &Checkpoint| self.source.kind() == Kind::S3 || holds(&self.seen, checkpoint);
@@ -105,15 +105,14 @@ impl<'a> Watcher<'a> {
             .map(|checkpoint| checkpoint.step)
             .collect();
         let pass = Pass {
-            trust_stamps: true,
+            live: true,
             postponed: &|checkpoint| !settled(checkpoint) || holds(&self.rejected, checkpoint),
             always_summarise: !self.summarised || run.is_finished(),
             wiped: self.wiped,
         };
         let mut outcome = session.pass(self.source, run, describer, &pass, observer)?;
 
-        self.seen =
-            run.checkpoints.iter().map(|checkpoint| (checkpoint.name(), checkpoint.entry.stamp.clone())).collect();
+        self.seen = stamps;
         self.rejected.retain(|name, stamp| self.seen.get(name) == Some(stamp));
         for (checkpoint, error) in std::mem::take(&mut outcome.failed) {
             match error {
@@ -122,7 +121,7 @@ impl<'a> Watcher<'a> {
                     continue;
                 }
                 Error::Unavailable { .. } => self.pending.push(checkpoint.step),
-                _ => drop(self.rejected.insert(checkpoint.name(), checkpoint.entry.stamp.clone())),
+                _ => drop(self.rejected.insert(checkpoint.name(), self.seen[&checkpoint.name()].clone())),
             }
             outcome.failed.push((checkpoint, error));
         }
@@ -141,4 +140,19 @@ impl<'a> Watcher<'a> {
     pub fn unscored(&self) -> usize {
         self.rejected.len() + self.pending.len()
     }
+}
+
+/// For each checkpoint, a stamp that also changes with a file of weights named after it.
+fn stamps(run: &Run) -> HashMap<String, String> {
+    let mut stamps: HashMap<String, String> =
+        run.checkpoints.iter().map(|checkpoint| (checkpoint.name(), checkpoint.entry.stamp.clone())).collect();
+    for entry in &run.files {
+        let name = entry.name();
+        if let Some(stamp) =
+            name.strip_suffix(".data").or(name.strip_suffix("_data")).and_then(|model| stamps.get_mut(model))
+        {
+            stamp.push_str(&entry.stamp);
+        }
+    }
+    stamps
 }

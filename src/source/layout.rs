@@ -3,8 +3,9 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use super::{Entry, RESULTS_MARKER, Source};
+use super::{Entry, Source};
 use crate::error::count;
+use crate::files::RESULTS_MARKER;
 use crate::{Error, Result, files};
 
 pub(super) const CKPT_ADVICE: &str = "TensorFlow .ckpt files hold weights for resuming training, not a network that can be run; \
@@ -32,7 +33,7 @@ impl Format {
 pub struct Checkpoint {
     pub entry: Entry,
     pub format: Format,
-    /// The last number in its name.
+    /// The N of `model_N`, or else the last number in its name.
     pub step: Option<u64>,
     /// Its name without the extension, and with `#` for the step.
     series: String,
@@ -41,9 +42,15 @@ pub struct Checkpoint {
 /// Splits a file name into its series and its step.
 fn split(path: &Path) -> (String, Option<u64>) {
     let stem = path.file_stem().unwrap_or_default().to_string_lossy().to_lowercase();
-    let numbered = stem.rfind(|letter: char| letter.is_ascii_digit()).and_then(|last| {
-        let head = stem[..last].trim_end_matches(|letter: char| letter.is_ascii_digit());
-        Some((format!("{head}#{}", &stem[last + 1..]), Some(stem[head.len()..=last].parse().ok()?)))
+    let is_digit = |letter: char| letter.is_ascii_digit();
+    // A converter's suffix, as in model_3_fp32, is not the step.
+    let after_model = stem.strip_prefix("model_").filter(|rest| rest.starts_with(is_digit));
+    let end = after_model
+        .map(|rest| stem.len() - rest.trim_start_matches(is_digit).len())
+        .or(stem.rfind(is_digit).map(|last| last + 1));
+    let numbered = end.and_then(|end| {
+        let head = stem[..end].trim_end_matches(is_digit);
+        Some((format!("{head}#{}", &stem[end..]), Some(stem[head.len()..end].parse().ok()?)))
     });
     numbered.unwrap_or((stem, None))
 }
@@ -212,7 +219,8 @@ fn nothing_in(source: &Source, entries: &[Entry]) -> Error {
         "no model_N.pb or .onnx file was found in it or below it; give the run's own folder".into()
     };
     let finished = entries.iter().any(|entry| entry.name() == ".finished");
-    Error::NoCheckpoints { location: source.location(), hint, empty: entries.is_empty(), finished }
+    let empty = !entries.iter().any(Entry::is_description);
+    Error::NoCheckpoints { location: source.location(), hint, empty, finished }
 }
 
 #[cfg(test)]
@@ -220,11 +228,12 @@ mod tests {
     use super::*;
 
     #[test]
-    fn the_step_is_the_last_number_in_the_name() {
+    fn the_step_comes_from_the_name() {
         for (name, series, step) in [
             ("model_15.pb", "model_#", Some(15)),
             ("MODEL_007.ONNX", "model_#", Some(7)),
             ("run2-é3-final.onnx", "run2-é#-final", Some(3)),
+            ("model_3_fp32.onnx", "model_#_fp32", Some(3)),
             ("model.pb", "model", None),
             ("99999999999999999999999.pb", "99999999999999999999999", None),
         ] {

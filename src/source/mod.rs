@@ -13,9 +13,6 @@ pub use self::layout::{Checkpoint, Format, Run, step_of};
 pub use self::s3::S3Options;
 use crate::{Error, Result, files};
 
-/// Marks a folder of results, whose kept checkpoints are never mistaken for a run.
-pub const RESULTS_MARKER: &str = ".drceval";
-
 /// A file in a [`Store`].
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Entry {
@@ -28,6 +25,11 @@ pub struct Entry {
 impl Entry {
     pub fn name(&self) -> String {
         files::name(&self.key)
+    }
+
+    /// Whether it is the kind of file that says what a run's outputs mean.
+    pub fn is_description(&self) -> bool {
+        ["model_metadata.json", "policy.json"].contains(&self.name().as_str())
     }
 }
 

@@ -185,7 +185,8 @@ impl Store for S3 {
             for object in page.map_err(|error| self.failure(folder, error))?.contents() {
                 let Some(key) = object.key().filter(|key| !key.ends_with('/')) else { continue };
                 let size = object.size().unwrap_or(0).max(0) as u64;
-                let stamp = format!("{size}-{}", object.e_tag().unwrap_or_default().trim_matches('"'));
+                let written = object.last_modified().map(|time| time.as_nanos()).unwrap_or_default();
+                let stamp = format!("{size}-{written}-{}", object.e_tag().unwrap_or_default().trim_matches('"'));
                 entries.push(Entry { key: PathBuf::from(key), size, stamp });
             }
             if entries.len() > MAX_KEYS {

@@ -18,6 +18,8 @@ use crate::{Error, Result};
 
 /// A loss this many times that of guessing has diverged, whether or not it is still finite.
 const DIVERGED: f64 = 100.0;
+/// How many batches a checkpoint's normalising statistics are measured on.
+const MEASURED_BATCHES: usize = 32;
 
 #[derive(Clone, Copy, Debug)]
 pub struct Options {
@@ -81,22 +83,28 @@ impl<'a> Trainer<'a> {
         order.shuffle(&mut self.rng);
         // Even batches, since batch normalisation learns little from a last one of two or three.
         let batches = order.len().div_ceil(self.options.batch);
+        let batch = |at: usize| &order[at * order.len() / batches..(at + 1) * order.len() / batches];
         let guessing = 3f64.ln() * (1.0 + self.options.lambda);
         let epoch = self.epochs_done + 1;
         let check = |loss: Option<f64>| {
             loss.filter(|loss| *loss < DIVERGED * guessing).ok_or_else(|| {
-                Error::Training(format!("the loss diverged in epoch {epoch}, so training stopped; try a --learning-rate below {peak_rate:.1e}"))
+                Error::Training(format!("the loss diverged in epoch {epoch}, so training stopped; start a new run with a --learning-rate below {peak_rate:.1e}"))
             })
         };
         let mut total = 0.0;
         for at in 0..batches {
-            let batch = &order[at * order.len() / batches..(at + 1) * order.len() / batches];
+            let batch = batch(at);
             let done = (self.epochs_done as f64 + at as f64 / batches as f64) / self.options.epochs as f64;
             let rate = peak_rate * (1.0 + (std::f64::consts::PI * done).cos()) / 2.0;
             total += check(Some(self.step(batch, rate)?))? * batch.len() as f64;
             advance(batch.len());
         }
         self.epochs_done = epoch;
+        // Running averages trail the weights by dozens of steps. Exported as they are, they would make
+        // a short run's confidence seem to climb, so they are measured again for the weights as they stand.
+        for at in 0..batches.min(MEASURED_BATCHES) {
+            self.network.measure(at, self.inputs(batch(at), &self.device)?);
+        }
 
         let along = |axis| self.split.validation.iter().map(|&at| self.data.samples()[at].label(axis)).collect();
         let truth = Truth { steer: along(Axis::Steer), accelerate: along(Axis::Accelerate), ..Truth::default() };

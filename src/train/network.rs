@@ -100,6 +100,12 @@ impl Network {
         self.heads.iter().map(|(hidden, output)| output.forward(relu(hidden.forward(features.clone())))).collect()
     }
 
+    /// Makes batch number `at`, counted from 0, part of a plain mean of the normalising statistics.
+    pub fn measure(&mut self, at: usize, patches: Tensor<4>) {
+        self.norms.iter_mut().for_each(|norm| norm.momentum = 1.0 / (at + 1) as f64);
+        self.forward(patches);
+    }
+
     /// An ONNX file that takes grey in 0–255 and carries its own `policy.json`.
     pub fn to_onnx(&self, data: &Dataset) -> Vec<u8> {
         fn constant<const D: usize>(builder: &mut Builder, tensor: Tensor<D>) -> String {

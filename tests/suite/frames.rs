@@ -103,7 +103,9 @@ fn stress_tells_a_one_way_model_from_a_straight_one() {
     desk.write("run/model_3.onnx", linear_model([-1.0, 0.0, 0.0], [80.0, 0.0, -1.0]));
     desk.write("grey/a.png", drceval::output::png(&image::RgbImage::from_pixel(160, 120, image::Rgb([150; 3]))));
     desk.fails("score --model run --labels grey", &["no labels", "--stress"]);
+    desk.ok("score --model run --labels grey --stress --out grey/plots");
     desk.ok("score --model run --labels grey --stress --out out");
+    assert_eq!(desk.csv("out/scores.csv").numbers("frames"), [1.0; 3]);
 
     let scores = desk.csv("out/scores.csv");
     assert_eq!(

@@ -199,3 +199,25 @@ fn a_damaged_graph_is_an_error_and_never_a_panic() {
     }
     assert!(refused > 750, "{refused}");
 }
+
+#[test]
+fn a_mix_of_probabilities_is_not_taken_for_logits() {
+    use drceval::graph::build::Builder;
+    use drceval::graph::{Ending, Port};
+
+    let ending = |ops: &[&str]| {
+        let mut model = Builder::default();
+        model.input(&Port::new("x", vec![None, Some(3)]));
+        let last = ops.iter().fold("x".to_owned(), |x, op| model.node(op, &[&x], &[]));
+        model.output(&last, &Port::new("y", vec![None, Some(3)]));
+        Graph::from_onnx(model.encode().into(), |_| Err("absent".into())).unwrap().ending("y")
+    };
+    for ops in
+        [&["Softmax", "MatMul"][..], &["Softmax", "Concat", "Max", "ReduceMean"], &["Exp", "Reciprocal", "ReduceMean"]]
+    {
+        assert!(matches!(ending(ops), Ending::Other(_)), "{ops:?}");
+    }
+    for ops in [&["Sigmoid", "Gemm"][..], &["Softmax", "MatMul", "Gemm"], &["Exp", "Relu", "Gemm", "Div"]] {
+        assert!(matches!(ending(ops), Ending::Linear { .. }), "{ops:?}");
+    }
+}

@@ -48,6 +48,18 @@ fn runs_are_compared_only_on_the_same_frames() {
         &desk.ok("report trained constant --out page.html").stdout,
         &[&format!("example-run minus run: {lead:+.3}"), "example-run is better"],
     );
+    desk.copy(testdata("../labels"), "set");
+    desk.write(
+        "set/eval.csv",
+        desk.read("set/eval.csv").lines().skip(1).collect::<Vec<_>>().into_iter().rev().collect::<Vec<_>>().join("\n"),
+    );
+    desk.ok("score --model testdata/example-run/model_16.onnx --labels LABELS --out forwards");
+    desk.ok("score --model testdata/example-run/model_16.onnx --labels set --out backwards");
+    assert_has(
+        &desk.ok("report forwards backwards --out page.html").stdout,
+        &["+0.000 in balanced accuracy (95% interval +0.00 to +0.00)"],
+    );
+    assert_has(&desk.ok("plot trained few").stderr, &["different frames"]);
     desk.ok("report trained few --out page.html");
     assert_has(&desk.read("page.html"), &["not scored on the same frames"]);
 }

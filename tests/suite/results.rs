@@ -107,7 +107,7 @@ fn a_change_of_settings_applies_to_every_row_and_one_of_metadata_mixes_none() {
 
 #[test]
 fn a_new_run_in_the_same_place_never_joins_the_old_one() {
-    for new_steps in [[5, 9], [0, 1]] {
+    for new_steps in [[5, 9], [0, 1], [2, 9]] {
         let desk = Desk::with_run(&[(5, 0.4), (6, 0.5)]);
         desk.ok(SCORE);
         desk.remove("run/model_5.onnx");
@@ -176,9 +176,12 @@ fn nothing_is_written_into_the_models_folder() {
 #[test]
 fn someone_elses_scores_are_set_aside_and_not_overwritten() {
     let desk = Desk::with_run(&[(1, 0.4)]);
-    desk.write("out/scores.csv", "mine");
-    desk.ok(SCORE);
-    assert_eq!(desk.read("out/earlier/1/scores.csv"), "mine");
+    for name in ["scores.csv", "stress.csv"] {
+        desk.write(&format!("out/{name}"), "mine");
+        desk.ok(SCORE);
+        assert_eq!(desk.read(&format!("out/earlier/1/{name}")), "mine");
+        desk.remove("out");
+    }
 }
 
 #[test]

@@ -22,7 +22,7 @@ fn intervals_and_rank_correlation_match_scipy() {
         let length = case["length"].as_u64().unwrap() as usize;
         let bootstrap = Bootstrap::new(&(0..labels.len()).map(|at| at / length).collect::<Vec<_>>()).unwrap();
         // Room for the different random draws.
-        assert_close(&bootstrap.mean(&credits(&a, &labels)), &numbers(&case["accuracy"]), 0.01, "accuracy");
+        assert_close(&bootstrap.accuracy(&credits(&a, &labels)), &numbers(&case["accuracy"]), 0.01, "accuracy");
         assert_close(&bootstrap.balanced_accuracy(&a, &labels), &numbers(&case["balanced"]), 0.01, "balanced");
         assert_close(
             &bootstrap.balanced_difference(&a, &b, &labels).1,
@@ -48,7 +48,7 @@ fn frames((episodes, length): (usize, usize), rng: &mut ChaCha8Rng) -> (Vec<Leve
 fn answers(labels: &[Level], length: usize, skill: f64, rng: &mut ChaCha8Rng) -> Vec<Level> {
     let mut answers = Vec::new();
     for episode in labels.chunks(length) {
-        let skill = skill + rng.random_range(-0.25..0.25);
+        let skill = skill + rng.random_range(-1.0..1.0) * (1.0 - skill).min(0.25);
         answers.extend(episode.iter().map(|label| {
             if rng.random_bool(skill) { *label } else { Level::ALL[(label.index() + rng.random_range(1..3)) % 3] }
         }));
@@ -64,23 +64,25 @@ fn card(answers: Vec<Level>, labels: &[Level]) -> Scorecard {
 #[test]
 fn intervals_cover_the_truth_about_95_times_in_100() {
     let mut rng = ChaCha8Rng::seed_from_u64(0);
-    for shape in SHAPES {
+    for (shape, skill) in SHAPES.into_iter().flat_map(|shape| [(shape, 0.6), (shape, 0.9)]) {
         let bootstrap = Bootstrap::new(&frames(shape, &mut rng).1).unwrap();
         let mut covered = [0.0; 2];
         for _ in 0..1000 {
             let (labels, _) = frames(shape, &mut rng);
-            let answers = answers(&labels, shape.1, 0.6, &mut rng);
+            let answers = answers(&labels, shape.1, skill, &mut rng);
             // A wrong answer earns a third on average.
             let found = [
-                (bootstrap.balanced_accuracy(&answers, &labels), 0.6),
-                (bootstrap.mean(&credits(&answers, &labels)), 0.6 + 0.4 / 3.0),
+                (bootstrap.balanced_accuracy(&answers, &labels), skill),
+                (bootstrap.accuracy(&credits(&answers, &labels)), skill + (1.0 - skill) / 3.0),
             ];
             covered.iter_mut().zip(found).for_each(|(covered, ([low, high], truth))| {
                 *covered += f64::from(low <= truth && truth <= high) / 1000.0
             });
         }
-        println!("{shape:?}: coverage of balanced accuracy and accuracy {covered:.3?}");
-        assert_close(&covered, &[0.95; 2], 0.03, "coverage");
+        println!("{shape:?}, skill {skill}: coverage of balanced accuracy and accuracy {covered:.3?}");
+        // Twenty nearly perfect frames take so few values that the interval has to be cautious.
+        let most = if shape.0 == 20 && skill > 0.6 { 1.001 } else { 0.98 };
+        assert!(covered.iter().all(|covered| (0.92..most).contains(covered)), "{shape:?}, {skill}: {covered:?}");
     }
 }
 

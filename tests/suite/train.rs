@@ -84,6 +84,22 @@ mod built {
     }
 
     #[test]
+    fn a_checkpoint_after_one_step_is_as_good_as_its_weights() {
+        // With one batch an epoch, an epoch's training loss is that of the checkpoint before it.
+        let desk = Desk::new();
+        record(&desk, "mine", 2);
+        record(&desk, "held-out", 1);
+        desk.ok("train --labels mine --validation held-out --batch 80 --epochs 3 --learning-rate 0.01 --out run");
+        desk.ok("score --model run --labels mine --out out");
+        assert_close(
+            &desk.csv("out/scores.csv").numbers("loss")[..2],
+            &desk.csv("run/training.csv").numbers("training_loss")[1..],
+            0.01,
+            "loss",
+        );
+    }
+
+    #[test]
     fn a_size_study_writes_a_table_and_a_plot() {
         let desk = Desk::new();
         record(&desk, "mine", 8);

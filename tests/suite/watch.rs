@@ -173,3 +173,60 @@ fn ctrl_c_ends_with_the_verdict_but_is_not_a_crossover() {
         assert_has(&desk.read("stdout"), &["Recommended: model_1.onnx"]);
     }
 }
+
+#[test]
+fn a_clone_that_is_started_again_does_not_inherit_the_old_crossover() {
+    let (desk, until) =
+        (Desk::with_run(&[(7, 0.5), (8, 0.7), (9, 0.8), (10, 0.9)]), format!("{WATCH} --until crossover"));
+    desk.ok(&until);
+    (7..=10).for_each(|step| desk.remove(&format!("run/model_{step}.onnx")));
+    desk.checkpoint(7, 0.5);
+    desk.write("run/.finished", "");
+    desk.fails(&until, &["without a confirmed crossover"]);
+    assert_eq!((desk.steps("out"), desk.steps("out/earlier/1").len()), (vec![7], 4));
+}
+
+#[test]
+fn a_wipe_seen_at_the_start_parts_runs_whatever_their_numbers() {
+    let desk = Desk::with_run(&[(1, 0.4), (2, 0.5)]);
+    desk.write("run/.finished", "");
+    desk.ok(WATCH);
+    desk.remove("run");
+    desk.remove("out/summary.json");
+    desk.write("run/reward_function.py", "");
+    let watch = desk.start(WATCH);
+    desk.wait(|| desk.read("stderr").contains("Waiting"));
+    desk.write("run/model_metadata.json", METADATA);
+    desk.checkpoint(86, 0.9);
+    desk.write("run/.finished", "");
+    assert_eq!((desk.status_of(watch), desk.steps("out")), (Some(0), vec![86]));
+    assert_eq!(desk.names("out/best"), ["model_86.onnx", "model_metadata.json"]);
+}
+
+#[test]
+fn a_run_that_overwrites_another_in_place_leaves_the_old_files_out() {
+    let desk = Desk::with_run(&[(1, 0.4), (2, 0.5), (3, 0.6)]);
+    let watch = desk.start(WATCH);
+    desk.wait(|| desk.steps("out").len() == 3);
+    desk.checkpoint(1, 0.7);
+    desk.wait(|| desk.steps("out") == [1]);
+    desk.checkpoint(2, 0.8);
+    desk.write("run/.finished", "");
+    assert_eq!(desk.status_of(watch), Some(0));
+    assert_eq!(
+        (desk.csv("out/scores.csv").numbers("confidence"), desk.names("out/earlier").len()),
+        (vec![0.7, 0.8], 1)
+    );
+}
+
+#[test]
+fn a_half_written_file_of_weights_is_read_again() {
+    let desk = Desk::with_run(&[]);
+    desk.copy(testdata("reference/exports/external.onnx"), "run/external.onnx");
+    desk.write("run/external.onnx.data", "half");
+    let watch = desk.start(WATCH);
+    desk.wait(|| desk.read("stderr").contains("needs more weights"));
+    desk.copy(testdata("reference/exports/external.onnx.data"), "run/external.onnx.data");
+    desk.write("run/.finished", "");
+    assert_eq!((desk.status_of(watch), desk.csv("out/scores.csv").0.len()), (Some(0), 1));
+}

@@ -74,6 +74,13 @@ fn claim(out: &Path) -> Result<()> {
 }
 
 fn train(args: &Args, data: &Dataset, split: Split, out: &Path) -> Result<Vec<Epoch>> {
+    let result = fit(args, data, split, out);
+    // As with DeepRacer's trainer, this tells `watch` that the run is over, however it ended.
+    files::write(&out.join(".finished"), b"")?;
+    result
+}
+
+fn fit(args: &Args, data: &Dataset, split: Split, out: &Path) -> Result<Vec<Epoch>> {
     let examples = split.training.len();
     terminal::note(format_args!("Training on {examples} examples, and validating on {}.", split.validation.len()));
     let options = Options {
@@ -98,31 +105,26 @@ fn train(args: &Args, data: &Dataset, split: Split, out: &Path) -> Result<Vec<Ep
     };
 
     let mut epochs = Vec::new();
-    let mut train_all = || {
-        for _ in 0..args.epochs {
-            progress.begin(examples);
-            let epoch = trainer.epoch(rate, |done| progress.advance(done))?;
-            progress.clear();
-            let (path, onnx) = (out.join(format!("model_{}.onnx", epoch.epoch)), trainer.checkpoint());
-            files::write_with(&path, Durability::Synced, |file| std::io::Write::write_all(file, &onnx))?;
-            terminal::print(format_args!(
-                "epoch {}/{}  loss {:.3}  validation loss {:.3}  accuracy {:.3}  balanced {:.3}",
-                epoch.epoch,
-                args.epochs,
-                epoch.training_loss,
-                epoch.validation_loss,
-                epoch.validation_accuracy,
-                epoch.validation_balanced_accuracy
-            ))?;
-            epochs.push(epoch);
-            write_csv(&out.join("training.csv"), epochs.iter().map(fields), &[])?;
-        }
-        anyhow::Ok(())
-    };
-    // As with DeepRacer's trainer, this tells `watch` that the run is over, however it ended.
-    let result = train_all();
-    files::write(&out.join(".finished"), b"")?;
-    result.map(|()| epochs)
+
+    for _ in 0..args.epochs {
+        progress.begin(examples);
+        let epoch = trainer.epoch(rate, |done| progress.advance(done))?;
+        progress.clear();
+        let (path, onnx) = (out.join(format!("model_{}.onnx", epoch.epoch)), trainer.checkpoint());
+        files::write_with(&path, Durability::Synced, |file| std::io::Write::write_all(file, &onnx))?;
+        terminal::print(format_args!(
+            "epoch {}/{}  loss {:.3}  validation loss {:.3}  accuracy {:.3}  balanced {:.3}",
+            epoch.epoch,
+            args.epochs,
+            epoch.training_loss,
+            epoch.validation_loss,
+            epoch.validation_accuracy,
+            epoch.validation_balanced_accuracy
+        ))?;
+        epochs.push(epoch);
+        write_csv(&out.join("training.csv"), epochs.iter().map(fields), &[])?;
+    }
+    Ok(epochs)
 }
 
 /// The held-out frames as labels that `score` reads.

@@ -36,7 +36,7 @@ impl Convolver {
     /// From pictures with their channels first, to features with their channels last.
     pub fn run(&self, pictures: Tensor<f32>) -> Result<Tensor<f32>, Problem> {
         let misfit = || format!("pictures of shape {:?} do not fit its convolutions", pictures.shape());
-        let &[frames, channels, height, width] = &pictures.shape()[..] else { return Err(misfit()) };
+        let &[frames, channels, height, width] = pictures.shape() else { return Err(misfit()) };
         let mut sizes = vec![[height, width, channels]];
         for (at, (layer, _)) in self.layers.iter().enumerate() {
             sizes.push(output_size(layer, sizes[at]).ok_or_else(misfit)?);

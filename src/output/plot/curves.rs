@@ -4,7 +4,7 @@ use super::figure::{Anchor, Figure};
 use super::panel::{Glyph, Key, Panel, Scale, Series, legend};
 use super::{INK, MUTED, PALETTE};
 use crate::metrics::Status;
-use crate::metrics::curve::Curve;
+use crate::metrics::curve::{Curve, frames_differ};
 use crate::metrics::summary::Row;
 
 /// The most runs in one picture.
@@ -201,6 +201,16 @@ pub fn runs(curves: &[Curve], width: f64) -> Figure {
     };
     figure.text([MARGIN, 28.0], &format!("{} runs compared", curves.len()), 24.0, INK, Anchor::Start);
     let mut bottom = 48.0;
+    if frames_differ(curves) {
+        figure.text(
+            [MARGIN, 55.0],
+            "They were scored on different frames, so compare with care.",
+            16.0,
+            MUTED,
+            Anchor::Start,
+        );
+        bottom += 24.0;
+    }
     let grid = |figure: &mut Figure, top: f64, cells: usize, draw: &dyn Fn(&mut Figure, usize, f64) -> f64| {
         let rows = (0..cells).step_by(columns);
         rows.fold(top, |top, first| {

@@ -39,7 +39,11 @@ pub fn stress(summary: &Summary, width: f64) -> Option<Figure> {
         let plain = of_row("unchanged", |row| row.scores.balanced_accuracy);
         maps.push(("Balanced accuracy", [vec![plain], of_conditions(|scores| scores.balanced_accuracy)].concat(), 1));
     }
-    maps.push(("How often the direction holds", [shares, of_conditions(|scores| Some(scores.consistency))].concat(), 3));
+    maps.push((
+        "How often the direction holds",
+        [shares, of_conditions(|scores| Some(scores.consistency))].concat(),
+        3,
+    ));
 
     let side_by_side = maps.len() == 2 && columns.len() <= 10 && width > 900.0;
     let room = if side_by_side { width / 2.0 } else { width } - NAMES_WIDTH - 24.0;
@@ -63,7 +67,14 @@ pub fn stress(summary: &Summary, width: f64) -> Option<Figure> {
 }
 
 /// The first `apart` lines are for reference, and stand above a gap. Returns the height reached.
-fn map(figure: &mut Figure, title: &str, (lines, apart): (&[Line], usize), columns: &[Column], [left, top]: [f64; 2], cell: f64) -> f64 {
+fn map(
+    figure: &mut Figure,
+    title: &str,
+    (lines, apart): (&[Line], usize),
+    columns: &[Column],
+    [left, top]: [f64; 2],
+    cell: f64,
+) -> f64 {
     let left = left + NAMES_WIDTH;
     figure.text([left, top + 16.0], title, 18.0, INK, Anchor::Start);
     let mut y = top + 36.0;
