@@ -80,7 +80,9 @@ def measure(work: Path, drceval: str) -> dict[str, Row]:
         summary["driven"] = {}
         for step, lap in zip(steps, read_csv(laps), strict=True):
             driving = {"driving": float(lap["score"]), "driving_sd": float(lap["score_sd"])}
-            summary["driven"][step] = summary["checkpoints"][step - 1] | driving | {"run": name, "planned": step in epochs}
+            summary["driven"][step] = (
+                summary["checkpoints"][step - 1] | driving | {"run": name, "planned": step in epochs}
+            )
     return summaries
 
 
@@ -100,7 +102,9 @@ def correlations(summaries: dict[str, Row]) -> None:
     rows = [row for run in runs for row in run]
     # Checkpoints of one run are alike, so runs are drawn first, and then checkpoints within each.
     rng = random.Random(0)
-    resamples = [[row for run in rng.choices(runs, k=len(runs)) for row in rng.choices(run, k=len(run))] for _ in range(2000)]
+    resamples = [
+        [row for run in rng.choices(runs, k=len(runs)) for row in rng.choices(run, k=len(run))] for _ in range(2000)
+    ]
     lines = []
     for score in SCORES:
         low, high = np.nanpercentile([spearman(resample, score) for resample in resamples], [2.5, 97.5])
