@@ -44,7 +44,8 @@ def grey(image: Image.Image, weights: tuple[float, ...] = (0.299, 0.587, 0.114))
 
 def frozen_graphs(frames: Array) -> None:
     """Each kind's outputs, and Grad-CAM by TensorFlow's own gradients for the first two frames."""
-    outputs, maps = {}, {}
+    outputs: dict[str, Any] = {}
+    maps: dict[str, list[Any]] = {}
     for folder in sorted((HERE.parent / "kinds").iterdir()):
         with tf.Graph().as_default() as graph:
             tf.import_graph_def(tf.compat.v1.GraphDef.FromString((folder / "model_1.pb").read_bytes()), name="")
@@ -126,7 +127,9 @@ def exports(images: list[Image.Image], frames: Array) -> None:
     scaled = np.stack([grey(image, (0.5, 0.25, 0.25)) for image in images]) * np.float32(100 / 255)
     stacks = [[scaled[max(at - back, at // 9 * 9)] for back in (2, 1, 0)] for at in range(len(images))]
     plain = ort.InferenceSession(folder / "plain.onnx").run(None, {"input": frames[..., None]})[0]
-    stacked = ort.InferenceSession(folder / "stacked.onnx").run(None, {"input": np.moveaxis(stacks, 1, -1)})[0]
+    stacked = ort.InferenceSession(folder / "stacked.onnx").run(None, {"input": np.moveaxis(np.array(stacks), 1, -1)})[
+        0
+    ]
     save("exports.json", {"plain": listed(plain), "stacked": listed(stacked)})
 
 
