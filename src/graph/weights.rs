@@ -35,16 +35,36 @@ pub fn check(tensor: &Tensor) -> Result<(), Problem> {
 
 /// An aligned, checked copy of little-endian weights.
 pub fn matrix(dims: &[i64], raw: &[u8]) -> Result<ArrayD<f32>, Problem> {
-    let mut values = Vec::with_capacity(raw.len() / 4);
-    // Each block is checked while it is in the cache, and without an early exit so that it vectorises.
-    for block in raw.chunks(1 << 14) {
-        let start = values.len();
+    // Adding one to an exponent carries into the top bit only for NaN and infinity. That needs no
+    // branch, so it vectorises, and each block is copied while it is still in the cache.
+    let (mut values, mut carries) = (Vec::with_capacity(raw.len() / 4), 0);
+    for block in raw.chunks(1 << 11) {
+        carries =
+            floats(block).fold(carries, |carries, value| carries | ((value.to_bits() & 0x7f80_0000) + 0x0080_0000));
         values.extend(floats(block));
-        if !values[start..].iter().fold(true, |finite, value: &f32| finite & value.is_finite()) {
-            return Err(NOT_FINITE.into());
-        }
+    }
+    if carries >> 31 != 0 {
+        return Err(NOT_FINITE.into());
     }
     let shape: Vec<usize> = dims.iter().map(|&size| size as usize).collect();
     ArrayD::from_shape_vec(shape, values)
         .map_err(|_| format!("is damaged: a layer of shape {dims:?} holds {} bytes; copy it again", raw.len()))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn one_bad_weight_anywhere_in_a_big_layer_is_found() {
+        for (value, finite) in
+            [(f32::MIN, true), (f32::MAX, true), (-0.0, true), (f32::NAN, false), (f32::NEG_INFINITY, false)]
+        {
+            for at in [0, 511, 512, 2999] {
+                let raw: Vec<u8> =
+                    (0..3000).flat_map(|other| if other == at { value } else { -1.5 }.to_le_bytes()).collect();
+                assert_eq!(matrix(&[30, 100], &raw).is_ok(), finite, "{value} at {at}");
+            }
+        }
+    }
 }

@@ -26,9 +26,11 @@ impl Convolver {
     pub fn new(layers: Vec<Layer>) -> Self {
         let gemm = GemmExecutor::<f32, f32, f32>::new();
         let pack = |layer: Layer| {
-            let by_patch: Vec<f32> = layer.kernel.view().permuted_axes([2, 3, 1, 0]).iter().copied().collect();
-            let shape = [by_patch.len() / layer.bias.len(), layer.bias.len()];
-            (layer, gemm.prepack_b(NdTensorView::from_data(shape, &by_patch[..])))
+            let (to, from, rows, columns) = layer.kernel.dim();
+            let kernel: Vec<f32> = layer.kernel.iter().copied().collect();
+            let by_patch =
+                NdTensorView::from_data([to, from, rows, columns], &kernel[..]).permuted([2, 3, 1, 0]).to_vec();
+            (layer, gemm.prepack_b(NdTensorView::from_data([rows * columns * from, to], &by_patch[..])))
         };
         Self { layers: layers.into_iter().map(pack).collect() }
     }
