@@ -21,6 +21,11 @@ EXAMPLE = HERE.parent / "testdata/example-run/model_16.onnx"
 Command = list[object]
 
 
+def variant(model: Path, number: int) -> bytes:
+    """The same ONNX network in a file that differs, by its doc_string field."""
+    return model.read_bytes() + b"\x32\x04%04d" % number
+
+
 @dataclass
 class Cost:
     seconds: float
@@ -99,6 +104,20 @@ class Bench:
             each = 1000 * cost.seconds / count / frames
             print(f"| {count} × {frames:,} | {cost.seconds:.2f} s | {each:.2f} ms | {cost.megabytes:.0f} MB |")
 
+    def corner(self) -> None:
+        """The largest run on the largest set, with a tiny network, so that it is drceval's own work that shows."""
+        tiny, angles = HERE.parent / "testdata/reference/exports/plain.onnx", "--steering-angles=20,0,-20"
+        labels = self.labels(10_000)
+        for count in (50, 500):
+            run = self.copies(tiny, 0)
+            for step in range(count):
+                (run / f"model_{step}.onnx").write_bytes(variant(tiny, step))
+            cost = self.run([*self.ours("score", run, labels), angles])
+            print(f"- {count} tiny checkpoints × 10,000 frames: {cost.seconds:.1f} s and {cost.megabytes:.0f} MB")
+        page = self.work / "report.html"
+        subprocess.run([self.args.drceval, "report", self.out, "--out", page], check=True, stdout=subprocess.DEVNULL)
+        print(f"- Their report is {page.stat().st_size / 1e6:.1f} MB")
+
     def memory(self) -> None:
         subprocess.run([sys.executable, HERE / "networks.py", self.work / "deep"], check=True)
         labels = self.labels(100)
@@ -123,7 +142,7 @@ class Bench:
         print(f"- Twenty heat maps take {maps.cpu_seconds:.2f} s of CPU")
 
     def watch(self) -> None:
-        run, model = self.copies(EXAMPLE, 0), EXAMPLE.read_bytes()
+        run = self.copies(EXAMPLE, 0)
         shutil.rmtree(self.out, ignore_errors=True)
         command = [*self.ours("watch", run, self.labels(20)), "--interval", self.args.interval]
         process = subprocess.Popen(list(map(str, command)), stdout=subprocess.PIPE, text=True)
@@ -134,8 +153,7 @@ class Bench:
             return (int(fields[13]) + int(fields[14])) / os.sysconf("SC_CLK_TCK"), int(fields[23]) * 4096 / 2**20
 
         for step in range(1000):
-            # ONNX's doc_string field makes each file differ.
-            (run / f"model_{step}.onnx").write_bytes(model + b"\x32\x04%04d" % step)
+            (run / f"model_{step}.onnx").write_bytes(variant(EXAMPLE, step))
             if step % 4 == 3:
                 next(line for line in process.stdout if line.startswith(f"model_{step}.onnx"))
                 for old in range(max(step - 7, 0), step - 3):
@@ -158,9 +176,21 @@ class Bench:
         print(f"- 6,000 examples × 3 epochs: {cost.cpu_seconds:.0f} s of CPU against PyTorch's", end=" ")
         print(f"{theirs.cpu_seconds:.0f} s, which is {cost.cpu_seconds / theirs.cpu_seconds:.2f}×")
 
+    def pooled(self) -> None:
+        """One recording, linked under enough names to make 200,000 frames."""
+        recording = self.args.recording.resolve()
+        links = [self.work / f"person-{at}" for at in range(-(-200_000 // len(recording.read_text().splitlines())))]
+        for link in links:
+            link.mkdir()
+            shutil.copy(recording, link)
+            (link / "frames").symlink_to(recording.parent / "frames")
+        command = [self.args.drceval, "train", "--labels", *links, "--out", self.out, "--learning-rate", 0.001]
+        cost = self.run([*command, "--examples", 2000, "--epochs", 1, "--validation-share", 0.01])
+        print(f"- Training from {len(links)} pooled recordings takes {cost.megabytes:.0f} MB")
+
 
 def main() -> None:
-    parts = ["speed", "scaling", "memory", "extras", "watch", "train"]
+    parts = ["speed", "scaling", "corner", "memory", "extras", "watch", "train", "pooled"]
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="+", choices=parts)
     parser.add_argument("--drceval", default="drceval")

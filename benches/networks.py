@@ -20,7 +20,7 @@ def write_deep_stereo(folder: Path) -> None:
         x = tf.compat.v1.placeholder(tf.float32, [None, 120, 160, 2], name) / 255.0
         for channels, stride in [(32, 1), (64, 2), (64, 1), (128, 2), (128, 1)]:
             x = tf.nn.conv2d(x, weights(3, 3, x.shape[-1], channels), stride, "VALID")
-            x = tf.nn.relu(tf.nn.bias_add(x, tf.zeros(channels)))
+            x = tf.nn.relu(tf.nn.bias_add(x, tf.constant(np.zeros(channels, np.float32))))
         x = tf.reshape(x, [-1, int(np.prod(x.shape[1:]))])
         x = tf.nn.relu(tf.matmul(x, weights(x.shape[-1], 512)))
         tf.nn.softmax(tf.matmul(x, weights(512, 3)), name="main_level/agent/main/online/network_1/ppo_head_0/policy")

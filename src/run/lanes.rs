@@ -9,12 +9,15 @@ const BUDGET_BYTES: u64 = 224 * MB;
 /// A batch's inputs and activations, roughly.
 const WORKING_BYTES: u64 = 20 * MB;
 
+/// For one checkpoint. Each thread has buffers of its own, and one batch can't keep many more busy.
+const MAX_THREADS: usize = 8;
+
 /// How many checkpoints to score at once, and on how many threads each.
 pub fn plan(checkpoints: usize, largest_bytes: u64, cores: usize) -> (usize, usize) {
     // The file and its aligned weights exist together for a moment.
     let affordable = BUDGET_BYTES / (largest_bytes.saturating_mul(2).saturating_add(WORKING_BYTES));
     let lanes = cores.min(checkpoints).min(affordable as usize).max(1);
-    (lanes, cores.div_ceil(lanes))
+    (lanes, cores.div_ceil(lanes).min(MAX_THREADS))
 }
 
 /// Maps `work` over `items` on `lanes` threads, starting them in order. The results keep that order.
@@ -41,8 +44,8 @@ mod tests {
     #[test]
     fn more_cores_add_threads_and_not_checkpoints() {
         assert_eq!(plan(50, 23 * MB, 2), (2, 1));
-        assert_eq!(plan(50, 23 * MB, 64), (3, 22));
-        assert_eq!(plan(50, 230 * MB, 64), (1, 64));
+        assert_eq!(plan(50, 23 * MB, 64), (3, 8));
+        assert_eq!(plan(50, 230 * MB, 64), (1, 8));
         assert_eq!(plan(1, MB, 8), (1, 8));
     }
 }
