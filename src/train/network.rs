@@ -1,6 +1,6 @@
 //! The network, and the same network written as ONNX.
 
-use burn::module::Param;
+use burn::module::{Param, RunningState};
 use burn::nn::conv::{Conv2d, Conv2dConfig};
 use burn::nn::{BatchNorm, BatchNormConfig, Linear, PaddingConfig2d};
 use burn::prelude::*;
@@ -102,8 +102,14 @@ impl Network {
 
     /// Makes batch number `at`, counted from 0, part of a plain mean of the normalising statistics.
     pub fn measure(&mut self, at: usize, patches: Tensor<4>) {
-        self.norms.iter_mut().for_each(|norm| norm.momentum = 1.0 / (at + 1) as f64);
-        self.forward(patches);
+        // burn holds a tracked pass's activations until its backward pass, and this one has none.
+        let mut untracked = self.clone().no_grad();
+        untracked.norms.iter_mut().for_each(|norm| norm.momentum = 1.0 / (at + 1) as f64);
+        untracked.forward(patches);
+        for (norm, measured) in self.norms.iter_mut().zip(untracked.norms) {
+            norm.running_mean = RunningState::new(measured.running_mean.value_sync());
+            norm.running_var = RunningState::new(measured.running_var.value_sync());
+        }
     }
 
     /// An ONNX file that takes grey in 0–255 and carries its own `policy.json`.
