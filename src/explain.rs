@@ -48,14 +48,14 @@ impl<'a> Explainer<'a> {
         straight_within_deg: f64,
     ) -> Result<Self, Problem> {
         let head = &binding.outputs[binding.spec.steering()];
-        let features = (graph.cut(None, &[&head.logits]).last_feature_map())
+        let features = (graph.cut(&[], &[&head.logits]).last_feature_map())
             .ok_or("has no convolution before its steering output, so there is no map to draw")?;
         let threads = rayon::current_num_threads();
-        let back = graph.cut(Some(Port::new(&features, vec![None; 4])), &[&head.logits]);
+        let back = graph.cut(&[Port::new(&features, vec![None; 4])], &[&head.logits]);
         Ok(Self {
             binding,
             batch: Batch::new(binding, frames),
-            front: engine.load(&graph.cut(None, &[&features, &head.name]), threads)?,
+            front: engine.load(&graph.cut(&[], &[&features, &head.name]), threads)?,
             back_sees_frames: back.inputs().iter().any(|port| port.name == binding.camera.name),
             back: engine.load(&back, threads)?,
             features,

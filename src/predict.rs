@@ -137,7 +137,7 @@ impl<'a> Predictor<'a> {
         threads: usize,
     ) -> Result<Self, Problem> {
         let outputs: Vec<&str> = binding.outputs.iter().map(|output| output.name.as_str()).collect();
-        Ok(Self { session: engine.load(&graph.cut(None, &outputs), threads)?, batch: Batch::new(binding, frames) })
+        Ok(Self { session: engine.load(&graph.cut(&[], &outputs), threads)?, batch: Batch::new(binding, frames) })
     }
 
     /// Runs every sample under each condition, and hands `each` the condition's place and its predictions.

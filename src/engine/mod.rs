@@ -4,7 +4,6 @@ mod ort;
 mod rten;
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::sync::Arc;
 
 use ndarray::{ArrayD, ArrayViewD};
 
@@ -52,7 +51,7 @@ impl Engine {
             Self::Rten => rten::load(graph, threads),
         })?;
         let inputs = graph.inputs().iter().map(|port| port.name.clone()).collect();
-        Ok(Session { engine: self, runtime, inputs, matrices: graph.matrices().into() })
+        Ok(Session { engine: self, runtime, inputs })
     }
 
     /// A runtime may panic on a malformed graph, which must not cost other checkpoints their scores.
@@ -77,16 +76,27 @@ pub struct Session {
     engine: Engine,
     runtime: Box<dyn Runtime>,
     inputs: Vec<String>,
-    matrices: Vec<(String, Arc<ArrayD<f32>>)>,
 }
 
 impl Session {
     /// Returns the graph's outputs in order. Feeds that the graph does not take are ignored.
     pub fn run(&mut self, feeds: &[Feed]) -> Result<Vec<ArrayD<f32>>, Problem> {
         let wanted = feeds.iter().filter(|(name, _)| self.inputs.iter().any(|input| input == name));
-        let matrices = self.matrices.iter().map(|(name, matrix)| (name.as_str(), matrix.view()));
-        let feeds: Vec<Feed> = wanted.map(|(name, values)| (*name, values.view())).chain(matrices).collect();
+        let feeds: Vec<Feed> = wanted.map(|(name, values)| (*name, values.view())).collect();
         self.engine.guard(|| self.runtime.run(&feeds))
+    }
+}
+
+/// Aligned copies of the weights that a graph's skeleton takes as inputs.
+struct Matrices(Vec<(String, ArrayD<f32>)>);
+
+impl Matrices {
+    fn of(graph: &Graph) -> Self {
+        Self(graph.matrices().iter().map(|(name, weights)| (name.clone(), weights.to_array())).collect())
+    }
+
+    fn feeds(&self) -> impl Iterator<Item = Feed<'_>> {
+        self.0.iter().map(|(name, matrix)| (name.as_str(), matrix.view()))
     }
 }
 

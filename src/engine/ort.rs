@@ -10,7 +10,7 @@ use ort::logging::LogLevel;
 use ort::session::{Session, SessionInputValue};
 use ort::value::TensorRef;
 
-use super::{Feed, Runtime, contiguous, text};
+use super::{Feed, Matrices, Runtime, contiguous, text};
 use crate::error::Problem;
 use crate::graph::Graph;
 
@@ -33,6 +33,7 @@ pub fn environment() -> Result<&'static Environment, Problem> {
 
 struct Ort {
     session: Session,
+    matrices: Matrices,
     outputs: Vec<String>,
 }
 
@@ -42,14 +43,14 @@ pub fn load(graph: &Graph, threads: usize) -> Result<Box<dyn Runtime>, Problem> 
     let builder = builder.with_log_level(LogLevel::Fatal).map_err(text)?;
     let session =
         builder.with_intra_threads(threads).map_err(text)?.commit_from_memory(&graph.skeleton()).map_err(text)?;
-    Ok(Box::new(Ort { session, outputs }))
+    Ok(Box::new(Ort { session, matrices: Matrices::of(graph), outputs }))
 }
 
 impl Runtime for Ort {
     fn run(&mut self, feeds: &[Feed]) -> Result<Vec<ArrayD<f32>>, Problem> {
         let mut inputs: Vec<(&str, SessionInputValue)> = Vec::new();
-        for (name, values) in feeds {
-            let tensor = TensorRef::from_array_view((values.shape().to_vec(), contiguous(values)?)).map_err(text)?;
+        for (name, values) in feeds.iter().map(|(name, values)| (*name, values.view())).chain(self.matrices.feeds()) {
+            let tensor = TensorRef::from_array_view((values.shape().to_vec(), contiguous(&values)?)).map_err(text)?;
             inputs.push((name, tensor.into()));
         }
         let results = self.session.run(inputs).map_err(text)?;

@@ -117,11 +117,11 @@ impl Graph {
         Some(value.clone())
     }
 
-    /// The part of the graph that computes `outputs`. If `from` is given, that value becomes an input.
-    pub fn cut(&self, from: Option<Port>, outputs: &[&str]) -> Self {
+    /// The part of the graph that computes `outputs`. The values in `from` become inputs.
+    pub fn cut(&self, from: &[Port], outputs: &[&str]) -> Self {
         let producers: HashMap<&str, usize> = (self.nodes.iter().enumerate())
             .flat_map(|(at, node)| node.output.iter().map(move |output| (output.as_str(), at)))
-            .filter(|(name, _)| !name.is_empty() && from.as_ref().is_none_or(|port| port.name != *name))
+            .filter(|(name, _)| !name.is_empty() && from.iter().all(|port| port.name != *name))
             .collect();
         let (mut needed, mut kept, mut pending) = (HashSet::new(), HashSet::new(), outputs.to_vec());
         while let Some(value) = pending.pop() {
@@ -139,7 +139,7 @@ impl Graph {
             nodes: nodes.map(|(_, node)| node.clone()).collect(),
             constants: self.constants.iter().filter(|(name, _)| wanted(name)).cloned().collect(),
             matrices: self.matrices.iter().filter(|(name, _)| wanted(name)).cloned().collect(),
-            inputs: self.inputs.iter().chain(&from).filter(|port| wanted(&port.name)).cloned().collect(),
+            inputs: self.inputs.iter().chain(from).filter(|port| wanted(&port.name)).cloned().collect(),
             outputs: outputs.iter().map(|&name| Port::new(name, Vec::new())).collect(),
         }
     }

@@ -4,19 +4,17 @@
 
 pub mod build;
 mod edit;
+pub(crate) mod layers;
 mod onnx;
 mod proto;
-pub(crate) mod stack;
 mod tensorflow;
 mod weights;
 
-use std::sync::Arc;
-
 use bytes::Bytes;
-use ndarray::ArrayD;
 use prost::Message;
 
 pub use edit::Ending;
+pub(crate) use weights::Weights;
 
 /// The largest model file that is read. The biggest DeepRacer network is about 230 MB.
 pub const MAX_MODEL_BYTES: u64 = 768 * crate::files::MB;
@@ -64,9 +62,9 @@ pub struct Graph {
     nodes: Vec<proto::Node>,
     /// Encoded tensors, by name.
     constants: Vec<(String, Bytes)>,
-    /// The big dense layers, which are nearly all of a checkpoint. Engines borrow them as inputs,
-    /// which spares each engine a copy of its own.
-    matrices: Vec<(String, Arc<ArrayD<f32>>)>,
+    /// The big dense layers, which are nearly all of a checkpoint. They are kept out of the model
+    /// that an engine parses, which spares several copies.
+    matrices: Vec<(String, Weights)>,
     inputs: Vec<Port>,
     outputs: Vec<Port>,
 }
@@ -86,7 +84,7 @@ impl Graph {
     }
 
     /// The weights that must be fed beside the inputs.
-    pub(crate) fn matrices(&self) -> &[(String, Arc<ArrayD<f32>>)] {
+    pub(crate) fn matrices(&self) -> &[(String, Weights)] {
         &self.matrices
     }
 

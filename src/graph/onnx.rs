@@ -2,16 +2,15 @@
 
 use std::collections::HashMap;
 use std::collections::hash_map::Entry;
-use std::sync::Arc;
 
 use bytes::Bytes;
 use prost::Message;
 
 use super::proto::{Attribute, Model, Tensor};
-use super::{Graph, Port, weights};
+use super::{Graph, Port, Weights, weights};
 use crate::error::Problem;
 
-/// Dense layers from this size up are lent to the engine and not copied.
+/// Dense layers from this size up are left in the file's buffer.
 const MATRIX_BYTES: usize = 1 << 20;
 /// From this version on, a constant need not also be declared as an input.
 const MIN_IR_VERSION: i64 = 4;
@@ -87,22 +86,16 @@ impl Graph {
             let dense = tensor.dims.len() == 2 && tensor.data_type == super::proto::FLOAT;
             match &tensor.raw_data {
                 Some(raw) if dense && raw.len() >= MATRIX_BYTES => {
-                    matrices.push((tensor.name.clone(), Arc::new(weights::matrix(&tensor.dims, raw)?)));
+                    matrices.push((tensor.name.clone(), Weights::new(&tensor.dims, raw.clone())?));
                 }
                 _ => {
                     weights::check(&tensor)?;
-                    // A copy, so that the file's buffer can be freed.
-                    let encoded = encoded.map_or_else(|| tensor.encode_to_vec(), |bytes| bytes.to_vec());
-                    constants.push((tensor.name, encoded.into()));
+                    let encoded = encoded.unwrap_or_else(|| tensor.encode_to_vec().into());
+                    constants.push((tensor.name, encoded));
                 }
             }
         }
-        let mut nodes = body.node;
-        let attributes = nodes.iter_mut().flat_map(|node| &mut node.attribute);
-        for part in attributes.chain(&mut model.opset_import).chain(&mut model.functions) {
-            *part = Bytes::copy_from_slice(part);
-        }
         model.ir_version = model.ir_version.max(MIN_IR_VERSION);
-        Ok(Self { envelope: model, nodes, constants, matrices, inputs, outputs })
+        Ok(Self { envelope: model, nodes: body.node, constants, matrices, inputs, outputs })
     }
 }

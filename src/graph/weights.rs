@@ -1,5 +1,6 @@
 //! Checks that weights are numbers. An engine can turn a NaN into plausible probabilities.
 
+use bytes::Bytes;
 use ndarray::ArrayD;
 
 use super::proto::{self, Tensor};
@@ -33,22 +34,39 @@ pub fn check(tensor: &Tensor) -> Result<(), Problem> {
     if found { Err(NOT_FINITE.into()) } else { Ok(()) }
 }
 
-/// An aligned, checked copy of little-endian weights.
-pub fn matrix(dims: &[i64], raw: &[u8]) -> Result<ArrayD<f32>, Problem> {
-    // Adding one to an exponent carries into the top bit only for NaN and infinity. That needs no
-    // branch, so it vectorises, and each block is copied while it is still in the cache.
-    let (mut values, mut carries) = (Vec::with_capacity(raw.len() / 4), 0);
-    for block in raw.chunks(1 << 11) {
-        carries =
-            floats(block).fold(carries, |carries, value| carries | ((value.to_bits() & 0x7f80_0000) + 0x0080_0000));
-        values.extend(floats(block));
+/// Finite float32 weights, left where they lie in their file.
+#[derive(Clone)]
+pub struct Weights {
+    shape: Vec<usize>,
+    raw: Bytes,
+}
+
+impl Weights {
+    pub fn new(dims: &[i64], raw: Bytes) -> Result<Self, Problem> {
+        let shape: Vec<usize> = dims.iter().map(|&size| size as usize).collect();
+        if dims.iter().any(|&size| size <= 0)
+            || shape.iter().try_fold(4, |bytes, size| size.checked_mul(bytes)) != Some(raw.len())
+        {
+            return Err(format!("is damaged: a layer of shape {dims:?} holds {} bytes; copy it again", raw.len()));
+        }
+        // Adding one to an exponent carries into the top bit only for NaN and infinity. That needs no
+        // branch, so it vectorises.
+        let carries = floats(&raw).fold(0, |carries, value| carries | ((value.to_bits() & 0x7f80_0000) + 0x0080_0000));
+        if carries >> 31 == 0 { Ok(Self { shape, raw }) } else { Err(NOT_FINITE.into()) }
     }
-    if carries >> 31 != 0 {
-        return Err(NOT_FINITE.into());
+
+    pub fn shape(&self) -> &[usize] {
+        &self.shape
     }
-    let shape: Vec<usize> = dims.iter().map(|&size| size as usize).collect();
-    ArrayD::from_shape_vec(shape, values)
-        .map_err(|_| format!("is damaged: a layer of shape {dims:?} holds {} bytes; copy it again", raw.len()))
+
+    /// Little-endian, in standard layout, and not aligned.
+    pub fn raw(&self) -> &[u8] {
+        &self.raw
+    }
+
+    pub fn to_array(&self) -> ArrayD<f32> {
+        ArrayD::from_shape_vec(self.shape(), floats(&self.raw).collect()).expect("the length was checked")
+    }
 }
 
 #[cfg(test)]
@@ -63,8 +81,16 @@ mod tests {
             for at in [0, 511, 512, 2999] {
                 let raw: Vec<u8> =
                     (0..3000).flat_map(|other| if other == at { value } else { -1.5 }.to_le_bytes()).collect();
-                assert_eq!(matrix(&[30, 100], &raw).is_ok(), finite, "{value} at {at}");
+                assert_eq!(Weights::new(&[30, 100], raw.into()).is_ok(), finite, "{value} at {at}");
             }
         }
+    }
+
+    #[test]
+    fn a_shape_must_fit_its_bytes() {
+        for dims in [[2, 2], [2, 4], [-2, -3], [i64::MAX, 6], [0, 6]] {
+            assert!(Weights::new(&dims, vec![0; 24].into()).is_err(), "{dims:?}");
+        }
+        assert_eq!(Weights::new(&[2, 3], vec![0; 24].into()).unwrap().to_array().shape(), [2, 3]);
     }
 }

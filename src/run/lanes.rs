@@ -14,7 +14,7 @@ const MAX_THREADS: usize = 8;
 
 /// How many checkpoints to score at once, and on how many threads each.
 pub fn plan(checkpoints: usize, largest_bytes: u64, cores: usize) -> (usize, usize) {
-    // The file and its aligned weights exist together for a moment.
+    // An engine may need an aligned copy of the weights beside the file.
     let affordable = BUDGET_BYTES / (largest_bytes.saturating_mul(2).saturating_add(WORKING_BYTES));
     let lanes = cores.min(checkpoints).min(affordable as usize).max(1);
     (lanes, cores.div_ceil(lanes).min(MAX_THREADS))

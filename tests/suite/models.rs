@@ -1,6 +1,9 @@
 //! Every kind of model gives the numbers that TensorFlow or ONNX Runtime gives. See testdata/reference/make.py.
 
-use drceval::graph::Graph;
+use drceval::engine::Engine;
+use drceval::graph::build::Builder;
+use drceval::graph::{Ending, Graph, Port};
+use ndarray::Array2;
 use rand::{RngExt, SeedableRng};
 
 use crate::common::*;
@@ -32,10 +35,42 @@ fn exports_match_onnx_runtime(engine: &str) {
     }
 }
 
+/// Layers over 1 MB take paths of their own, which depend on their op and their size.
+fn big_dense_layers_match_ndarray(engine: Engine) {
+    let mut rng = rand_chacha::ChaCha8Rng::seed_from_u64(0);
+    let mut random = |shape| Array2::from_shape_fn(shape, |_| rng.random_range(-0.1f32..0.1));
+    let (x, square, narrow, odd) = (random((5, 640)), random((640, 640)), random((640, 512)), random((512, 601)));
+    let twice = x.dot(&square).mapv(|value| value.max(0.0)).dot(&square) + &x;
+    let expected = twice.dot(&narrow).dot(&odd);
+
+    let mut model = Builder::default();
+    model.input(&Port::new("x", vec![None, Some(640)]));
+    let [square, narrow, odd] = [square, narrow, odd]
+        .map(|matrix| model.floats(&[matrix.nrows() as i64, matrix.ncols() as i64], matrix.as_slice().unwrap()));
+    let steps: [(&str, &[&str]); 6] = [
+        ("MatMul", &[&square]),
+        ("Relu", &[]),
+        ("MatMul", &[&square]),
+        ("Add", &["x"]),
+        ("Gemm", &[&narrow]),
+        ("MatMul", &[&odd]),
+    ];
+    let last = steps.iter().fold("x".to_owned(), |x, (op, others)| model.node(op, &[&[&*x], *others].concat(), &[]));
+    model.output(&last, &Port::new("y", vec![None, Some(601)]));
+    let graph = Graph::from_onnx(model.encode().into(), |_| Err("absent".into())).unwrap();
+
+    let wide = |values: &[f32]| values.iter().map(|&value| value.into()).collect::<Vec<f64>>();
+    for threads in [1, 3] {
+        let outputs = engine.load(&graph, threads).unwrap().run(&[("x", x.view().into_dyn())]).unwrap();
+        assert_close(&wide(outputs[0].as_slice().unwrap()), &wide(expected.as_slice().unwrap()), 1e-5, engine.name());
+    }
+}
+
 #[test]
 fn the_built_in_engine_gives_the_reference_outputs() {
     kinds_match_tensorflow("rten");
     exports_match_onnx_runtime("rten");
+    big_dense_layers_match_ndarray(Engine::Rten);
 }
 
 #[test]
@@ -43,6 +78,7 @@ fn the_built_in_engine_gives_the_reference_outputs() {
 fn onnx_runtime_gives_the_reference_outputs() {
     kinds_match_tensorflow("ort");
     exports_match_onnx_runtime("ort");
+    big_dense_layers_match_ndarray(Engine::ort().unwrap());
 }
 
 #[test]
@@ -194,7 +230,7 @@ fn a_damaged_graph_is_an_error_and_never_a_panic() {
         }
         refused += usize::from(Graph::from_tensorflow(frozen.into()).is_err());
         if let Ok(graph) = Graph::from_onnx(exported.into(), |_| Err("absent".into())) {
-            graph.cut(None, &["output"]).ending("output");
+            graph.cut(&[], &["output"]).ending("output");
         }
     }
     assert!(refused > 750, "{refused}");
@@ -202,9 +238,6 @@ fn a_damaged_graph_is_an_error_and_never_a_panic() {
 
 #[test]
 fn a_mix_of_probabilities_is_not_taken_for_logits() {
-    use drceval::graph::build::Builder;
-    use drceval::graph::{Ending, Port};
-
     let ending = |ops: &[&str]| {
         let mut model = Builder::default();
         model.input(&Port::new("x", vec![None, Some(3)]));

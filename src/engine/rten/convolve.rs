@@ -8,9 +8,10 @@ use rten_gemm::{BiasVector, GemmExecutor, GemmInputA, GemmInputB, GemmOptions, P
 use rten_tensor::prelude::*;
 use rten_tensor::{NdTensorView, Tensor};
 
+use super::Kernel;
 use crate::engine::text;
 use crate::error::Problem;
-use crate::graph::stack::Layer;
+use crate::graph::layers::Layer;
 
 /// Patches are gathered about this many values at a time, so that they stay in the cache.
 const PATCH_BLOCK: usize = 1 << 15;
@@ -27,16 +28,17 @@ impl Convolver {
         let gemm = GemmExecutor::<f32, f32, f32>::new();
         let pack = |layer: Layer| {
             let (to, from, rows, columns) = layer.kernel.dim();
-            let kernel: Vec<f32> = layer.kernel.iter().copied().collect();
-            let by_patch =
-                NdTensorView::from_data([to, from, rows, columns], &kernel[..]).permuted([2, 3, 1, 0]).to_vec();
+            let kernel = layer.kernel.as_slice().expect("weights are in standard layout");
+            let by_patch = NdTensorView::from_data([to, from, rows, columns], kernel).permuted([2, 3, 1, 0]).to_vec();
             (layer, gemm.prepack_b(NdTensorView::from_data([rows * columns * from, to], &by_patch[..])))
         };
         Self { layers: layers.into_iter().map(pack).collect() }
     }
+}
 
-    /// From pictures with their channels first, to features with their channels last.
-    pub fn run(&self, pictures: Tensor<f32>) -> Result<Tensor<f32>, Problem> {
+impl Kernel for Convolver {
+    /// Pictures and features both have their channels first, though the features are laid out with them last.
+    fn run(&self, pictures: Tensor<f32>) -> Result<Tensor<f32>, Problem> {
         let misfit = || format!("pictures of shape {:?} do not fit its convolutions", pictures.shape());
         let &[frames, channels, height, width] = pictures.shape() else { return Err(misfit()) };
         let mut sizes = vec![[height, width, channels]];
@@ -60,7 +62,9 @@ impl Convolver {
             features.copy_from_slice(&from[..each]);
             Ok::<_, Problem>(())
         })?;
-        Ok(Tensor::from_data(&[frames, last_height, last_width, last_channels], features))
+        let mut features = Tensor::from_data(&[frames, last_height, last_width, last_channels], features);
+        features.permute(&[0, 3, 1, 2]);
+        Ok(features)
     }
 }
 

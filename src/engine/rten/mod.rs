@@ -1,22 +1,26 @@
-//! The built-in engine.
+//! The built-in engine. The heaviest layers run on kernels of our own, and rten runs the graph between them.
 
 mod convolve;
+mod multiply;
 
 use std::cell::Cell;
 use std::sync::Arc;
 
 use ndarray::ArrayD;
 use rten::{Model, NodeId, RunOptions, ThreadPool, Value, ValueView};
+use rten_tensor::Tensor;
 use rten_tensor::prelude::*;
 
 use self::convolve::Convolver;
-use super::{Feed, Runtime, contiguous, text};
+use self::multiply::Multiplier;
+use super::{Feed, Matrices, Runtime, contiguous, text};
 use crate::error::Problem;
 use crate::graph::{Graph, Port};
 
 /// A graph as rten runs it.
 struct Part {
     model: Model,
+    matrices: Matrices,
     outputs: Vec<NodeId>,
 }
 
@@ -24,34 +28,57 @@ impl Part {
     fn load(graph: &Graph) -> Result<Self, Problem> {
         let model = Model::load(graph.skeleton()).map_err(text)?;
         let outputs = graph.outputs().iter().map(|port| model.node_id(&port.name));
-        Ok(Self { outputs: outputs.collect::<Result<_, _>>().map_err(text)?, model })
+        Ok(Self { outputs: outputs.collect::<Result<_, _>>().map_err(text)?, matrices: Matrices::of(graph), model })
     }
 
-    /// Takes those of `feeds` that are its inputs.
-    fn run(&self, feeds: &[(&str, ValueView)], pool: &Arc<ThreadPool>) -> Result<Vec<Value>, Problem> {
+    /// Takes those of `feeds` and `known` that are its inputs.
+    fn run(&self, feeds: &[Feed], known: &[(&str, Tensor)], pool: &Arc<ThreadPool>) -> Result<Vec<Value>, Problem> {
+        let mut views: Vec<(&str, ValueView)> =
+            known.iter().map(|(name, value)| (*name, value.view().into())).collect();
+        for (name, values) in feeds.iter().map(|(name, values)| (*name, values.view())).chain(self.matrices.feeds()) {
+            views.push((name, ValueView::from_shape(values.shape(), contiguous(&values)?).map_err(text)?));
+        }
         let input = |name| self.model.find_node(name).filter(|id| self.model.input_ids().contains(id));
-        let inputs = feeds.iter().filter_map(|(name, view)| Some((input(name)?, view.clone().into())));
+        let inputs = views.into_iter().filter_map(|(name, view)| Some((input(name)?, view.into())));
         let options = RunOptions::default().with_thread_pool(Some(pool.clone()));
         self.model.run(inputs.collect(), &self.outputs, Some(options)).map_err(text)
     }
 }
 
+trait Kernel: Sync {
+    fn run(&self, input: Tensor) -> Result<Tensor, Problem>;
+}
+
+struct Stage {
+    /// Works out the kernel's input.
+    before: Part,
+    kernel: Box<dyn Kernel>,
+    output: String,
+}
+
 struct Rten {
-    /// What leads up to the opening convolutions, the convolutions, and the name of their result.
-    opening: Option<(Part, Convolver, String)>,
+    stages: Vec<Stage>,
     rest: Part,
     pool: Arc<ThreadPool>,
 }
 
 pub fn load(graph: &Graph, threads: usize) -> Result<Box<dyn Runtime>, Problem> {
-    let pool = pool(threads);
-    let Some(stack) = graph.conv_stack() else {
-        return Ok(Box::new(Rten { opening: None, rest: Part::load(graph)?, pool }));
+    let (mut stages, mut known) = (Vec::new(), Vec::new());
+    let mut add = |input: &str, kernel: Box<dyn Kernel>, output: Port| {
+        stages.push(Stage { before: Part::load(&graph.cut(&known, &[input]))?, kernel, output: output.name.clone() });
+        known.push(output);
+        Ok::<_, Problem>(())
     };
+    if let Some(stack) = graph.conv_stack() {
+        add(&stack.input, Box::new(Convolver::new(stack.layers)), Port::new(stack.output, vec![None; 4]))?;
+    }
+    for product in graph.products() {
+        if let Some(multiplier) = Multiplier::new(product.weights) {
+            add(&product.input, Box::new(multiplier), Port::new(product.output, Vec::new()))?;
+        }
+    }
     let outputs: Vec<&str> = graph.outputs().iter().map(|port| port.name.as_str()).collect();
-    let rest = Part::load(&graph.cut(Some(Port::new(&stack.output, vec![None; 4])), &outputs))?;
-    let before = Part::load(&graph.cut(None, &[&stack.input]))?;
-    Ok(Box::new(Rten { opening: Some((before, Convolver::new(stack.layers), stack.output)), rest, pool }))
+    Ok(Box::new(Rten { rest: Part::load(&graph.cut(&known, &outputs))?, stages, pool: pool(threads) }))
 }
 
 /// Pool threads keep packing buffers, so a caller's next checkpoint gets the same pool.
@@ -65,17 +92,12 @@ fn pool(threads: usize) -> Arc<ThreadPool> {
 
 impl Rten {
     fn run_in_pool(&self, feeds: &[Feed]) -> Result<Vec<Value>, Problem> {
-        let features;
-        let mut views = Vec::new();
-        for (name, values) in feeds {
-            views.push((*name, ValueView::from_shape(values.shape(), contiguous(values)?).map_err(text)?));
+        let mut known = Vec::new();
+        for Stage { before, kernel, output } in &self.stages {
+            let input = before.run(feeds, &known, &self.pool)?.pop().and_then(Value::into_tensor::<f32>);
+            known.push((output.as_str(), kernel.run(input.ok_or("a layer's input is not float32")?)?));
         }
-        if let Some((before, convolver, name)) = &self.opening {
-            let pictures = before.run(&views, &self.pool)?.pop().and_then(Value::into_tensor::<f32>);
-            features = convolver.run(pictures.ok_or("a convolution's input is not float32")?)?;
-            views.push((name, features.permuted(&[0, 3, 1, 2]).into()));
-        }
-        self.rest.run(&views, &self.pool)
+        self.rest.run(feeds, &known, &self.pool)
     }
 }
 

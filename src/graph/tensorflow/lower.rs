@@ -1,6 +1,6 @@
 //! Writes the ONNX for each float op. `None` always means that a node is in a form we don't support.
 
-use ndarray::ArrayView4;
+use ndarray::{Array4, ArrayView4};
 
 use super::integers;
 use super::proto::{self, Node};
@@ -163,9 +163,11 @@ impl Lowering {
         };
         let stored =
             ArrayView4::from_shape([rows, columns, from, to].map(|size| size as usize), data.as_chunks::<4>().0);
-        let reordered: Vec<[u8; 4]> = stored.ok()?.permuted_axes([3, 2, 0, 1]).iter().copied().collect();
-        let kernel = self
-            .name(&Value::Weights { shape: vec![to, from, rows, columns], data: reordered.into_flattened().into() })?;
+        let stored = stored.ok()?.permuted_axes([3, 2, 0, 1]);
+        let mut reordered = Array4::from_elem(stored.dim(), [0; 4]);
+        reordered.assign(&stored);
+        let data = reordered.into_raw_vec_and_offset().0.into_flattened().into();
+        let kernel = self.name(&Value::Weights { shape: vec![to, from, rows, columns], data })?;
         let settings = [
             ("kernel_shape", Ints(&[rows, columns])),
             ("strides", Ints(&[down, across])),

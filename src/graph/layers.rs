@@ -1,10 +1,10 @@
-//! Recognises the plain convolutions that open every DeepRacer network, so that an engine can run them its own way.
+//! Recognises the layers that take nearly all of a network's time, so that an engine can run them its own way.
 
 use ndarray::{Array4, ArrayD, Ix4};
 use prost::Message;
 
 use super::proto::{self, Attribute, Node, Tensor};
-use super::{Graph, weights};
+use super::{Graph, Weights};
 
 /// An unpadded convolution with a bias, followed by ReLU.
 pub struct Layer {
@@ -22,7 +22,23 @@ pub struct ConvStack {
     pub output: String,
 }
 
+/// A value multiplied by one of the big matrices.
+pub struct Product {
+    pub input: String,
+    pub weights: Weights,
+    pub output: String,
+}
+
 impl Graph {
+    /// In the order that they run.
+    pub(crate) fn products(&self) -> impl Iterator<Item = Product> {
+        self.nodes.iter().filter(|node| node.op_type == "MatMul" && node.domain.is_empty()).filter_map(|node| {
+            let ([input, matrix], [output]) = (&node.input[..], &node.output[..]) else { return None };
+            let (_, weights) = self.matrices.iter().find(|(name, _)| name == matrix)?;
+            Some(Product { input: input.clone(), weights: weights.clone(), output: output.clone() })
+        })
+    }
+
     /// The stack that starts at the first convolution, if that one is plain.
     pub(crate) fn conv_stack(&self) -> Option<ConvStack> {
         let first = self.nodes.iter().find(|node| node.op_type == "Conv")?;
@@ -47,7 +63,8 @@ impl Graph {
 
     fn floats(&self, name: &str) -> Option<ArrayD<f32>> {
         let tensor = Tensor::decode(self.constants.iter().find(|constant| constant.0 == name)?.1.clone()).ok()?;
-        weights::matrix(&tensor.dims, tensor.raw_data.as_ref().filter(|_| tensor.data_type == proto::FLOAT)?).ok()
+        let raw = tensor.raw_data.filter(|_| tensor.data_type == proto::FLOAT)?;
+        Some(Weights::new(&tensor.dims, raw).ok()?.to_array())
     }
 
     /// The layer that `conv` starts, and the name of its result.
