@@ -17,6 +17,11 @@ use super::{Feed, Matrices, Runtime, contiguous, text};
 use crate::error::Problem;
 use crate::graph::{Graph, Port};
 
+/// The kernels work on this many vectors of output channels at a time.
+const VECTORS: usize = 2;
+/// The most channels that this comes to, which is with AVX-512.
+const PANEL: usize = VECTORS * 16;
+
 /// A graph as rten runs it.
 struct Part {
     model: Model,

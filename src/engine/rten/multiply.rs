@@ -9,15 +9,12 @@ use rten_simd::{Isa, Simd, SimdOp};
 use rten_tensor::Tensor;
 use rten_tensor::prelude::*;
 
-use super::Kernel;
+use super::{Kernel, PANEL, VECTORS};
 use crate::error::Problem;
 use crate::graph::Weights;
 
 /// A tile of weights, `DEPTH` rows by `VECTORS` vectors, stays in registers while every frame passes it.
 const DEPTH: usize = 8;
-const VECTORS: usize = 2;
-/// The floats in the widest vector, which is AVX-512's.
-const MAX_LANES: usize = 16;
 /// The rows of weights that are summed apart. That keeps rounding small, and the same on any number of threads.
 const SLAB: usize = 512;
 
@@ -31,7 +28,7 @@ impl Multiplier {
     /// `None` unless the weights are whole tiles, as DeepRacer's are, in this machine's byte order.
     pub fn new(weights: Weights) -> Option<Self> {
         let &[from, to] = weights.shape() else { return None };
-        let fits = cfg!(target_endian = "little") && from % DEPTH == 0 && to % (VECTORS * MAX_LANES) == 0;
+        let fits = cfg!(target_endian = "little") && from % DEPTH == 0 && to % PANEL == 0;
         fits.then_some(Self { weights, from, to })
     }
 }
