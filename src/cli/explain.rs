@@ -43,8 +43,7 @@ pub fn run(args: Args) -> Result<()> {
         let example = source.locate(&run.checkpoints[0].entry.key);
         bail!("{}: has {} checkpoints; name one, such as {example}", args.model.display(), run.checkpoints.len());
     };
-    let mut loaded = load(&source, checkpoint, &Describer::find(&source, &run, args.options.description()?.as_ref())?)?;
-    loaded.files.clear();
+    let loaded = load(&source, checkpoint, &Describer::find(&source, &run, args.options.description()?.as_ref())?)?;
     let spec = &loaded.binding.spec;
     let frames = FrameSet::load(&labels, &spec.observation)?;
     loaded.binding.assumptions.iter().chain(&labels.notes).chain(&frames.notes).for_each(terminal::note);

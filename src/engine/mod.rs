@@ -8,7 +8,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use ndarray::{ArrayD, ArrayViewD};
 
 use crate::error::Problem;
-use crate::graph::Graph;
+use crate::graph::{Graph, Weights};
 use crate::{Error, Result};
 
 /// A named input in standard layout.
@@ -87,17 +87,10 @@ impl Session {
     }
 }
 
-/// Aligned copies of the weights that a graph's skeleton takes as inputs.
-struct Matrices(Vec<(String, ArrayD<f32>)>);
-
-impl Matrices {
-    fn of(graph: &Graph) -> Self {
-        Self(graph.matrices().iter().map(|(name, weights)| (name.clone(), weights.to_array())).collect())
-    }
-
-    fn feeds(&self) -> impl Iterator<Item = Feed<'_>> {
-        self.0.iter().map(|(name, matrix)| (name.as_str(), matrix.view()))
-    }
+/// `feeds`, and the weights that a graph's skeleton takes as inputs.
+fn with_matrices<'a>(feeds: &'a [Feed], matrices: &'a [(String, Weights)]) -> impl Iterator<Item = Feed<'a>> {
+    let matrices = matrices.iter().map(|(name, weights)| (name.as_str(), weights.aligned().view()));
+    feeds.iter().map(|(name, values)| (*name, values.view())).chain(matrices)
 }
 
 fn contiguous<'a>(values: &ArrayViewD<'a, f32>) -> Result<&'a [f32], Problem> {

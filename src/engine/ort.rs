@@ -10,9 +10,9 @@ use ort::logging::LogLevel;
 use ort::session::{Session, SessionInputValue};
 use ort::value::TensorRef;
 
-use super::{Feed, Matrices, Runtime, contiguous, text};
+use super::{Feed, Runtime, contiguous, text, with_matrices};
 use crate::error::Problem;
-use crate::graph::Graph;
+use crate::graph::{Graph, Weights};
 
 pub fn environment() -> Result<&'static Environment, Problem> {
     static ENVIRONMENT: OnceLock<Result<Environment, Problem>> = OnceLock::new();
@@ -33,7 +33,7 @@ pub fn environment() -> Result<&'static Environment, Problem> {
 
 struct Ort {
     session: Session,
-    matrices: Matrices,
+    matrices: Vec<(String, Weights)>,
     outputs: Vec<String>,
 }
 
@@ -43,13 +43,13 @@ pub fn load(graph: &Graph, threads: usize) -> Result<Box<dyn Runtime>, Problem> 
     let builder = builder.with_log_level(LogLevel::Fatal).map_err(text)?;
     let session =
         builder.with_intra_threads(threads).map_err(text)?.commit_from_memory(&graph.skeleton()).map_err(text)?;
-    Ok(Box::new(Ort { session, matrices: Matrices::of(graph), outputs }))
+    Ok(Box::new(Ort { session, matrices: graph.matrices().into(), outputs }))
 }
 
 impl Runtime for Ort {
     fn run(&mut self, feeds: &[Feed]) -> Result<Vec<ArrayD<f32>>, Problem> {
         let mut inputs: Vec<(&str, SessionInputValue)> = Vec::new();
-        for (name, values) in feeds.iter().map(|(name, values)| (*name, values.view())).chain(self.matrices.feeds()) {
+        for (name, values) in with_matrices(feeds, &self.matrices) {
             let tensor = TensorRef::from_array_view((values.shape().to_vec(), contiguous(&values)?)).map_err(text)?;
             inputs.push((name, tensor.into()));
         }

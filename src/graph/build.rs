@@ -24,9 +24,13 @@ pub struct Builder {
     properties: Vec<Property>,
 }
 
+fn symbol(axis: usize) -> String {
+    if axis == 0 { "batch".into() } else { format!("size_{axis}") }
+}
+
 impl Builder {
     pub fn input(&mut self, port: &Port) {
-        self.body.input.push(port.encode());
+        self.body.input.push(port.encode(symbol));
     }
 
     /// Publishes `value` under the port's name.
@@ -34,7 +38,7 @@ impl Builder {
         let node = self.body.node.len();
         self.node("Identity", &[value], &[]);
         self.body.node[node].output = vec![port.name.clone()];
-        self.body.output.push(port.encode());
+        self.body.output.push(port.encode(symbol));
     }
 
     pub fn property(&mut self, key: &str, value: String) {

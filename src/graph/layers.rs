@@ -30,13 +30,14 @@ pub struct Product {
 }
 
 impl Graph {
-    /// In the order that they run.
-    pub(crate) fn products(&self) -> impl Iterator<Item = Product> {
-        self.nodes.iter().filter(|node| node.op_type == "MatMul" && node.domain.is_empty()).filter_map(|node| {
-            let ([input, matrix], [output]) = (&node.input[..], &node.output[..]) else { return None };
-            let (_, weights) = self.matrices.iter().find(|(name, _)| name == matrix)?;
-            Some(Product { input: input.clone(), weights: weights.clone(), output: output.clone() })
-        })
+    pub(crate) fn largest_product(&self) -> Option<Product> {
+        let products =
+            self.nodes.iter().filter(|node| node.op_type == "MatMul" && node.domain.is_empty()).filter_map(|node| {
+                let ([input, matrix], [output]) = (&node.input[..], &node.output[..]) else { return None };
+                let (_, weights) = self.matrices.iter().find(|(name, _)| name == matrix)?;
+                Some(Product { input: input.clone(), weights: weights.clone(), output: output.clone() })
+            });
+        products.max_by_key(|product| product.weights.raw().len())
     }
 
     /// The stack that starts at the first convolution, if that one is plain.
@@ -64,7 +65,7 @@ impl Graph {
     fn floats(&self, name: &str) -> Option<ArrayD<f32>> {
         let tensor = Tensor::decode(self.constants.iter().find(|constant| constant.0 == name)?.1.clone()).ok()?;
         let raw = tensor.raw_data.filter(|_| tensor.data_type == proto::FLOAT)?;
-        Some(Weights::new(&tensor.dims, raw).ok()?.to_array())
+        Some(Weights::new(&tensor.dims, raw).ok()?.aligned().clone())
     }
 
     /// The layer that `conv` starts, and the name of its result.

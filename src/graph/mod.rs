@@ -43,10 +43,11 @@ impl Port {
         Ok(Self { name: info.name, shape, float: tensor.elem_type == proto::FLOAT })
     }
 
-    fn encode(&self) -> Bytes {
+    /// `symbol` names a free axis. An engine takes axes of one name to be of one size.
+    fn encode(&self, symbol: impl Fn(usize) -> String) -> Bytes {
         let dimension = |(axis, size): (usize, &Option<usize>)| proto::Dimension {
             value: size.map(|size| size as i64),
-            param: size.is_none().then(|| if axis == 0 { "batch".into() } else { format!("size_{axis}") }),
+            param: size.is_none().then(|| symbol(axis)),
         };
         let dim = self.shape.iter().enumerate().map(dimension).collect();
         let shape = (!self.shape.is_empty()).then_some(proto::Shape { dim });
@@ -94,13 +95,15 @@ impl Graph {
             .matrices
             .iter()
             .map(|(name, matrix)| Port::new(name, matrix.shape().iter().copied().map(Some).collect()));
+        // A cut graph's inputs need not share a batch size: a stack of frames may have been folded into it.
+        let encode = |port: Port| port.encode(|axis| format!("{}:{axis}", port.name));
         // Declared output sizes are often stale, so the engines are left to work them out.
-        let outputs = self.outputs.iter().map(|port| Port::new(&port.name, Vec::new()).encode());
+        let outputs = self.outputs.iter().map(|port| encode(Port::new(&port.name, Vec::new())));
         let body = proto::Body {
             node: self.nodes.clone(),
             name: "policy".into(),
             initializer: self.constants.iter().map(|(_, bytes)| bytes.clone()).collect(),
-            input: self.inputs.iter().cloned().chain(matrices).map(|port| port.encode()).collect(),
+            input: self.inputs.iter().cloned().chain(matrices).map(encode).collect(),
             output: outputs.collect(),
             sparse_initializer: Vec::new(),
         };

@@ -1,5 +1,7 @@
 //! Checks that weights are numbers. An engine can turn a NaN into plausible probabilities.
 
+use std::sync::{Arc, OnceLock};
+
 use bytes::Bytes;
 use ndarray::ArrayD;
 
@@ -39,6 +41,7 @@ pub fn check(tensor: &Tensor) -> Result<(), Problem> {
 pub struct Weights {
     shape: Vec<usize>,
     raw: Bytes,
+    aligned: Arc<OnceLock<ArrayD<f32>>>,
 }
 
 impl Weights {
@@ -52,7 +55,7 @@ impl Weights {
         // Adding one to an exponent carries into the top bit only for NaN and infinity. That needs no
         // branch, so it vectorises.
         let carries = floats(&raw).fold(0, |carries, value| carries | ((value.to_bits() & 0x7f80_0000) + 0x0080_0000));
-        if carries >> 31 == 0 { Ok(Self { shape, raw }) } else { Err(NOT_FINITE.into()) }
+        if carries >> 31 == 0 { Ok(Self { shape, raw, aligned: Arc::default() }) } else { Err(NOT_FINITE.into()) }
     }
 
     pub fn shape(&self) -> &[usize] {
@@ -64,8 +67,11 @@ impl Weights {
         &self.raw
     }
 
-    pub fn to_array(&self) -> ArrayD<f32> {
-        ArrayD::from_shape_vec(self.shape(), floats(&self.raw).collect()).expect("the length was checked")
+    /// A copy, which is made on first use and shared by every clone.
+    pub fn aligned(&self) -> &ArrayD<f32> {
+        let copy =
+            || ArrayD::from_shape_vec(self.shape(), floats(&self.raw).collect()).expect("the length was checked");
+        self.aligned.get_or_init(copy)
     }
 }
 
@@ -91,6 +97,6 @@ mod tests {
         for dims in [[2, 2], [2, 4], [-2, -3], [i64::MAX, 6], [0, 6]] {
             assert!(Weights::new(&dims, vec![0; 24].into()).is_err(), "{dims:?}");
         }
-        assert_eq!(Weights::new(&[2, 3], vec![0; 24].into()).unwrap().to_array().shape(), [2, 3]);
+        assert_eq!(Weights::new(&[2, 3], vec![0; 24].into()).unwrap().aligned().shape(), [2, 3]);
     }
 }

@@ -52,7 +52,7 @@ impl<'a> Keeper<'a> {
         self.keep.best == 0 && self.keep.all.is_none()
     }
 
-    /// Takes a loaded checkpoint's bytes out of memory.
+    /// Takes a loaded checkpoint's files, and sets them down in case they are to be kept.
     pub fn stage(&self, loaded: &mut Loaded) -> Result<()> {
         let folder = self.staging.join(&loaded.network.fingerprint);
         // The checkpoint's own file is first in the list and written last, so that it vouches for the rest.

@@ -75,7 +75,7 @@ pub struct Loaded {
     pub network: Network,
     pub description: Description,
     pub binding: Binding,
-    /// The checkpoint's file and any files of weights, by name. Clear it to free their memory.
+    /// The checkpoint's file and any files of weights, by name.
     pub files: Vec<(String, Bytes)>,
 }
 

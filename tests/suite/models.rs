@@ -1,7 +1,7 @@
 //! Every kind of model gives the numbers that TensorFlow or ONNX Runtime gives. See testdata/reference/make.py.
 
 use drceval::engine::Engine;
-use drceval::graph::build::Builder;
+use drceval::graph::build::{Builder, Setting};
 use drceval::graph::{Ending, Graph, Port};
 use ndarray::Array2;
 use rand::{RngExt, SeedableRng};
@@ -39,24 +39,24 @@ fn exports_match_onnx_runtime(engine: &str) {
 fn big_dense_layers_match_ndarray(engine: Engine) {
     let mut rng = rand_chacha::ChaCha8Rng::seed_from_u64(0);
     let mut random = |shape| Array2::from_shape_fn(shape, |_| rng.random_range(-0.1f32..0.1));
-    let (x, square, narrow, odd) = (random((5, 640)), random((640, 640)), random((640, 512)), random((512, 601)));
+    let (x, square, largest, odd) = (random((5, 640)), random((640, 640)), random((640, 768)), random((768, 401)));
     let twice = x.dot(&square).mapv(|value| value.max(0.0)).dot(&square) + &x;
-    let expected = twice.dot(&narrow).dot(&odd);
+    let expected = twice.dot(&largest).dot(&odd);
 
     let mut model = Builder::default();
     model.input(&Port::new("x", vec![None, Some(640)]));
-    let [square, narrow, odd] = [square, narrow, odd]
+    let [square, largest, odd] = [square, largest, odd]
         .map(|matrix| model.floats(&[matrix.nrows() as i64, matrix.ncols() as i64], matrix.as_slice().unwrap()));
     let steps: [(&str, &[&str]); 6] = [
         ("MatMul", &[&square]),
         ("Relu", &[]),
         ("MatMul", &[&square]),
         ("Add", &["x"]),
-        ("Gemm", &[&narrow]),
-        ("MatMul", &[&odd]),
+        ("MatMul", &[&largest]),
+        ("Gemm", &[&odd]),
     ];
     let last = steps.iter().fold("x".to_owned(), |x, (op, others)| model.node(op, &[&[&*x], *others].concat(), &[]));
-    model.output(&last, &Port::new("y", vec![None, Some(601)]));
+    model.output(&last, &Port::new("y", vec![None, Some(401)]));
     let graph = Graph::from_onnx(model.encode().into(), |_| Err("absent".into())).unwrap();
 
     let wide = |values: &[f32]| values.iter().map(|&value| value.into()).collect::<Vec<f64>>();
@@ -79,6 +79,25 @@ fn onnx_runtime_gives_the_reference_outputs() {
     kinds_match_tensorflow("ort");
     exports_match_onnx_runtime("ort");
     big_dense_layers_match_ndarray(Engine::ort().unwrap());
+}
+
+#[test]
+fn frames_folded_into_the_batch_keep_their_own_count() {
+    let mut model = Builder::default();
+    model.input(&Port::new("x", vec![None, Some(5), Some(3), Some(3)]));
+    let (shape, kernel, bias) = (model.ints(&[-1, 1, 3, 3]), model.floats(&[1; 4], &[1.0]), model.floats(&[1], &[0.0]));
+    let folded = model.node("Reshape", &["x", &shape], &[]);
+    let convolved = model.node("Conv", &[&folded, &kernel, &bias], &[]);
+    let features = model.node("Relu", &[&convolved], &[]);
+    for (value, name) in [("x", "samples"), (&features, "frames")] {
+        let sizes = model.node("Shape", &[value], &[]);
+        let sizes = model.node("Cast", &[&sizes], &[("to", Setting::Int(1))]);
+        model.output(&sizes, &Port::new(name, vec![Some(4)]));
+    }
+    let graph = Graph::from_onnx(model.encode().into(), |_| Err("absent".into())).unwrap();
+    let x = ndarray::ArrayD::zeros(vec![2, 5, 3, 3]);
+    let sizes = Engine::Rten.load(&graph, 1).unwrap().run(&[("x", x.view())]).unwrap();
+    assert_eq!([sizes[0][0], sizes[1][0]], [2.0, 10.0]);
 }
 
 #[test]

@@ -13,9 +13,9 @@ use rten_tensor::prelude::*;
 
 use self::convolve::Convolver;
 use self::multiply::Multiplier;
-use super::{Feed, Matrices, Runtime, contiguous, text};
+use super::{Feed, Runtime, contiguous, text, with_matrices};
 use crate::error::Problem;
-use crate::graph::{Graph, Port};
+use crate::graph::{Graph, Port, Weights};
 
 /// The kernels work on this many vectors of output channels at a time.
 const VECTORS: usize = 2;
@@ -25,7 +25,7 @@ const PANEL: usize = VECTORS * 16;
 /// A graph as rten runs it.
 struct Part {
     model: Model,
-    matrices: Matrices,
+    matrices: Vec<(String, Weights)>,
     outputs: Vec<NodeId>,
 }
 
@@ -33,14 +33,14 @@ impl Part {
     fn load(graph: &Graph) -> Result<Self, Problem> {
         let model = Model::load(graph.skeleton()).map_err(text)?;
         let outputs = graph.outputs().iter().map(|port| model.node_id(&port.name));
-        Ok(Self { outputs: outputs.collect::<Result<_, _>>().map_err(text)?, matrices: Matrices::of(graph), model })
+        Ok(Self { outputs: outputs.collect::<Result<_, _>>().map_err(text)?, matrices: graph.matrices().into(), model })
     }
 
     /// Takes those of `feeds` and `known` that are its inputs.
     fn run(&self, feeds: &[Feed], known: &[(&str, Tensor)], pool: &Arc<ThreadPool>) -> Result<Vec<Value>, Problem> {
         let mut views: Vec<(&str, ValueView)> =
             known.iter().map(|(name, value)| (*name, value.view().into())).collect();
-        for (name, values) in feeds.iter().map(|(name, values)| (*name, values.view())).chain(self.matrices.feeds()) {
+        for (name, values) in with_matrices(feeds, &self.matrices) {
             views.push((name, ValueView::from_shape(values.shape(), contiguous(&values)?).map_err(text)?));
         }
         let input = |name| self.model.find_node(name).filter(|id| self.model.input_ids().contains(id));
@@ -68,21 +68,24 @@ struct Rten {
 }
 
 pub fn load(graph: &Graph, threads: usize) -> Result<Box<dyn Runtime>, Problem> {
+    let outputs: Vec<&str> = graph.outputs().iter().map(|port| port.name.as_str()).collect();
     let (mut stages, mut known) = (Vec::new(), Vec::new());
-    let mut add = |input: &str, kernel: Box<dyn Kernel>, output: Port| {
-        stages.push(Stage { before: Part::load(&graph.cut(&known, &[input]))?, kernel, output: output.name.clone() });
-        known.push(output);
-        Ok::<_, Problem>(())
-    };
     if let Some(stack) = graph.conv_stack() {
-        add(&stack.input, Box::new(Convolver::new(stack.layers)), Port::new(stack.output, vec![None; 4]))?;
+        let before = Part::load(&graph.cut(&known, &[&stack.input]))?;
+        known.push(Port::new(&stack.output, vec![None; 4]));
+        stages.push(Stage { before, kernel: Box::new(Convolver::new(stack.layers)), output: stack.output });
     }
-    for product in graph.products() {
-        if let Some(multiplier) = Multiplier::new(product.weights) {
-            add(&product.input, Box::new(multiplier), Port::new(product.output, Vec::new()))?;
+    if let Some(product) = graph.largest_product()
+        && let Some(multiplier) = Multiplier::new(product.weights)
+    {
+        let after = [&known[..], &[Port::new(&product.output, Vec::new())]].concat();
+        // If the rest went back to the graph's own inputs, the layers on the way would run twice.
+        if graph.cut(&after, &outputs).inputs().iter().all(|port| after.contains(port)) {
+            let before = Part::load(&graph.cut(&known, &[&product.input]))?;
+            stages.push(Stage { before, kernel: Box::new(multiplier), output: product.output });
+            known = after;
         }
     }
-    let outputs: Vec<&str> = graph.outputs().iter().map(|port| port.name.as_str()).collect();
     Ok(Box::new(Rten { rest: Part::load(&graph.cut(&known, &outputs))?, stages, pool: pool(threads) }))
 }
 
