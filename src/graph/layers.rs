@@ -65,7 +65,7 @@ impl Graph {
     fn floats(&self, name: &str) -> Option<ArrayD<f32>> {
         let tensor = Tensor::decode(self.constants.iter().find(|constant| constant.0 == name)?.1.clone()).ok()?;
         let raw = tensor.raw_data.filter(|_| tensor.data_type == proto::FLOAT)?;
-        Some(Weights::new(&tensor.dims, raw).ok()?.aligned().clone())
+        Some(Weights::new(&tensor.dims, raw).ok()?.to_array())
     }
 
     /// The layer that `conv` starts, and the name of its result.

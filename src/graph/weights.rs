@@ -67,11 +67,13 @@ impl Weights {
         &self.raw
     }
 
+    pub fn to_array(&self) -> ArrayD<f32> {
+        ArrayD::from_shape_vec(self.shape(), floats(&self.raw).collect()).expect("the length was checked")
+    }
+
     /// A copy, which is made on first use and shared by every clone.
     pub fn aligned(&self) -> &ArrayD<f32> {
-        let copy =
-            || ArrayD::from_shape_vec(self.shape(), floats(&self.raw).collect()).expect("the length was checked");
-        self.aligned.get_or_init(copy)
+        self.aligned.get_or_init(|| self.to_array())
     }
 }
 

@@ -52,12 +52,12 @@ impl<'a> Keeper<'a> {
         self.keep.best == 0 && self.keep.all.is_none()
     }
 
-    /// Takes a loaded checkpoint's files, and sets them down in case they are to be kept.
-    pub fn stage(&self, loaded: &mut Loaded) -> Result<()> {
+    /// Sets down a loaded checkpoint's files, in case they are to be kept.
+    pub fn stage(&self, loaded: &Loaded) -> Result<()> {
         let folder = self.staging.join(&loaded.network.fingerprint);
         // The checkpoint's own file is first in the list and written last, so that it vouches for the rest.
-        let files = std::mem::take(&mut loaded.files).into_iter().rev().filter(|_| !self.is_idle());
-        files.into_iter().try_for_each(|(name, bytes)| files::write(&folder.join(name), &bytes))
+        let mut files = loaded.files.iter().rev().filter(|_| !self.is_idle());
+        files.try_for_each(|(name, bytes)| files::write(&folder.join(name), bytes))
     }
 
     /// Drops staged checkpoints that can no longer be among the best, so that a long backlog does not fill the disk.
@@ -87,11 +87,10 @@ impl<'a> Keeper<'a> {
                 return Ok(true);
             }
             if !staged.join(&row.checkpoint).exists() {
-                let Some(mut loaded) = reload(row).filter(|loaded| loaded.network.fingerprint == row.fingerprint)
-                else {
+                let Some(loaded) = reload(row).filter(|loaded| loaded.network.fingerprint == row.fingerprint) else {
                     return Ok(false);
                 };
-                self.stage(&mut loaded)?;
+                self.stage(&loaded)?;
             }
             let sidecars = names_in(&staged).filter(|name| crate::source::Format::of(Path::new(name)).is_none());
             for name in sidecars.chain([row.checkpoint.clone()]) {

@@ -239,8 +239,8 @@ impl Session {
         observer.begin(work.len() * context.frames.len() * conditions(&self.job).len());
         let keeper = self.keeper();
         let score = |checkpoint: &Checkpoint, loaded: Option<Loaded>| {
-            let mut loaded = loaded.map_or_else(|| load(source, checkpoint, describer), Ok)?;
-            keeper.stage(&mut loaded)?;
+            let loaded = loaded.map_or_else(|| load(source, checkpoint, describer), Ok)?;
+            keeper.stage(&loaded)?;
             let card = context.score(&loaded, &self.job, threads, observer)?;
             keeper.rank(&card.0.scores, checkpoint.step, &loaded.network.fingerprint);
             Ok((loaded.network.fingerprint, card))

@@ -21,7 +21,6 @@ const PIXELS: usize = 6;
 type Size = [usize; 3];
 
 /// A value for each of `PANEL` output channels, and zero past the layer's last.
-#[derive(Clone, Copy, Default)]
 #[repr(align(64))]
 struct Line([f32; PANEL]);
 
