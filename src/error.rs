@@ -3,29 +3,48 @@
 use std::fmt::Display;
 use std::path::Path;
 
+/// What drceval's functions return.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 /// What is wrong with some content, in words. The caller that knows the file's name wraps it in an [`Error`].
+#[doc(hidden)]
 pub type Problem = String;
 
-#[derive(Debug, thiserror::Error)]
+/// What went wrong. Its text is written for the user.
+#[derive(Clone, Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum Error {
     /// A model, metadata, table, image, archive or folder that can't be used as it is.
     #[error("{file}: {problem}")]
-    Input { file: String, problem: Problem },
+    Input {
+        /// Its path or URL.
+        file: String,
+        /// What was found, and what to do.
+        problem: Problem,
+    },
 
     /// Every fault in a set of labels, so that they can be fixed in one go.
     #[error("{file} has {} to fix:\n  {}", count(problems.len(), "problem"), problems.join("\n  "))]
-    Labels { file: String, problems: Vec<Problem> },
+    Labels {
+        /// Its path or URL.
+        file: String,
+        /// One for each fault.
+        problems: Vec<Problem>,
+    },
 
+    /// A file or folder that is not there.
     #[error("{file} does not exist; check the path")]
-    Missing { file: String },
+    Missing {
+        /// Its path or URL.
+        file: String,
+    },
 
     /// A folder or bucket that holds no checkpoint, though it may once training starts.
     #[error("{location} has no checkpoints: {hint}")]
     NoCheckpoints {
+        /// Its path or URL.
         location: String,
+        /// What it holds instead, and what to do.
         hint: String,
         /// It does not even hold a run's metadata.
         empty: bool,
@@ -35,17 +54,45 @@ pub enum Error {
 
     /// A read that may work if tried again.
     #[error("can't read {file}: {cause}")]
-    Unavailable { file: String, cause: String },
+    Unavailable {
+        /// Its path or URL.
+        file: String,
+        /// Why.
+        cause: String,
+    },
 
+    /// A read that the server refused.
     #[error("can't read {file}: {answer}; check the keys or the profile, and that they may list and read there")]
-    Denied { file: String, answer: String },
+    Denied {
+        /// Its path or URL.
+        file: String,
+        /// What the server said.
+        answer: String,
+    },
 
+    /// A write that failed.
     #[error("can't write {file}: {cause}; choose a place with free space that you may write to")]
-    Write { file: String, cause: String },
+    Write {
+        /// Its path or URL.
+        file: String,
+        /// Why.
+        cause: String,
+    },
 
+    /// A file in the results folder that could not be brought up to date. The scores themselves are saved.
+    #[error("{file} is out of date, because {cause}")]
+    Blocked {
+        /// Its path or URL.
+        file: String,
+        /// Why.
+        cause: String,
+    },
+
+    /// ONNX Runtime was asked for, and can't be loaded.
     #[error("{0}")]
     Engine(String),
 
+    /// Training can't start or go on.
     #[error("{0}")]
     Training(String),
 }
@@ -69,6 +116,6 @@ impl Error {
 }
 
 /// "1 frame", "2 frames".
-pub fn count(number: usize, noun: &str) -> String {
+pub(crate) fn count(number: usize, noun: &str) -> String {
     format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
 }

@@ -1,8 +1,12 @@
 //! Reading with a size limit, and writing so that a file is either whole or untouched.
 
 use std::fs::{self, File};
+use std::hash::Hasher;
 use std::io::{self, BufWriter, Read, Write};
 use std::path::{Component, Path, PathBuf};
+use std::time::{SystemTime, UNIX_EPOCH};
+
+use twox_hash::XxHash3_64;
 
 use crate::{Error, Result};
 
@@ -47,27 +51,65 @@ pub enum Durability {
     Cached,
 }
 
+/// A whole file that is not yet in its place. It is removed if dropped.
+pub struct Draft(tempfile::NamedTempFile);
+
+impl Draft {
+    /// Writes it beside `path`, creating folders as needed.
+    pub fn new(
+        path: &Path,
+        durability: Durability,
+        fill: impl FnOnce(&mut BufWriter<&File>) -> io::Result<()>,
+    ) -> Result<Self> {
+        let attempt = || {
+            let folder = parent(path);
+            fs::create_dir_all(folder)?;
+            // Opened by hand so that it gets the usual permissions, not a temporary file's private ones.
+            let partial =
+                tempfile::Builder::new().prefix(PARTIAL_PREFIX).make_in(folder, |name| File::create_new(name))?;
+            let mut writer = BufWriter::new(partial.as_file());
+            fill(&mut writer)?;
+            writer.flush()?;
+            drop(writer);
+            if durability == Durability::Synced {
+                partial.as_file().sync_data()?;
+            }
+            Ok(Self(partial))
+        };
+        attempt().map_err(|cause: io::Error| Error::write(path, cause))
+    }
+
+    pub fn path(&self) -> &Path {
+        self.0.path()
+    }
+
+    /// Replaces `path` in one step.
+    pub fn place(self, path: &Path) -> io::Result<()> {
+        self.0.persist(path).map(drop).map_err(|failure| failure.error)
+    }
+}
+
+fn parent(path: &Path) -> &Path {
+    path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."))
+}
+
 /// Writes beside `path` and then renames, creating folders as needed.
 pub fn write_with(
     path: &Path,
     durability: Durability,
     fill: impl FnOnce(&mut BufWriter<&File>) -> io::Result<()>,
 ) -> Result<()> {
-    let attempt = || {
-        let folder = path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
-        fs::create_dir_all(folder)?;
-        // Opened by hand so that it gets the usual permissions, not a temporary file's private ones.
-        let partial = tempfile::Builder::new().prefix(PARTIAL_PREFIX).make_in(folder, |name| File::create_new(name))?;
-        let mut writer = BufWriter::new(partial.as_file());
-        fill(&mut writer)?;
-        writer.flush()?;
-        drop(writer);
-        if durability == Durability::Synced {
-            partial.as_file().sync_data()?;
-        }
-        partial.persist(path).map(drop).map_err(|failure| failure.error)
-    };
-    attempt().map_err(|cause: io::Error| Error::write(path, cause))
+    Draft::new(path, durability, fill)?.place(path).map_err(|cause| Error::write(path, cause))?;
+    if durability == Durability::Synced {
+        // The new name is in the folder, which is synced apart. Windows and some shares can't do that.
+        let _ = File::open(parent(path)).and_then(|folder| folder.sync_all());
+    }
+    Ok(())
+}
+
+/// [`write()`], and wait for the disk.
+pub fn write_synced(path: &Path, bytes: &[u8]) -> Result<()> {
+    write_with(path, Durability::Synced, |file| file.write_all(bytes))
 }
 
 /// [`write_with`] for bytes that are already in memory.
@@ -97,6 +139,86 @@ pub fn resolve(path: &Path) -> PathBuf {
         }
     }
     resolved
+}
+
+/// The way from the folder `base` to `path`. Both are absolute.
+pub fn relative(path: &Path, base: &Path) -> PathBuf {
+    let shared = path.components().zip(base.components()).take_while(|(a, b)| a == b).count();
+    let up = base.components().skip(shared).map(|_| Component::ParentDir);
+    up.chain(path.components().skip(shared)).collect()
+}
+
+/// Nanoseconds since 1970.
+pub fn nanos(time: io::Result<SystemTime>) -> Option<u64> {
+    Some(time.ok()?.duration_since(UNIX_EPOCH).ok()?.as_nanos() as u64)
+}
+
+/// Stays the same while a file is edited or renamed, and differs for one that is made anew.
+pub fn identity(about: &fs::Metadata) -> String {
+    #[cfg(unix)]
+    let inode = std::os::unix::fs::MetadataExt::ino(about);
+    #[cfg(not(unix))]
+    let inode = 0;
+    format!("{}-{inode}", nanos(about.created()).unwrap_or_default())
+}
+
+/// Changes whenever a file is written again, even by a copy that preserves its time.
+pub fn stamp(about: &fs::Metadata) -> String {
+    #[cfg(unix)]
+    let changed = {
+        use std::os::unix::fs::MetadataExt;
+        format!("{}.{}", about.ctime(), about.ctime_nsec())
+    };
+    #[cfg(not(unix))]
+    let changed = "";
+    format!("{}-{}-{}-{changed}", about.len(), nanos(about.modified()).unwrap_or_default(), identity(about))
+}
+
+pub fn stamp_of(path: &Path) -> Option<String> {
+    fs::metadata(path).ok().map(|about| stamp(&about))
+}
+
+/// Whether `path` is a plot or a heat map that drceval drew. Those name their software right after the header.
+pub fn is_our_picture(path: &Path) -> bool {
+    let (mut start, signature) = ([0; 96], b"tEXtSoftware\0drceval");
+    has_extension(path, &["png"])
+        && File::open(path).and_then(|mut file| file.read_exact(&mut start)).is_ok()
+        && start.windows(signature.len()).any(|window| window == signature)
+}
+
+/// What a folder holds, in order. One that can't be read holds nothing.
+pub fn children(folder: &Path) -> Vec<PathBuf> {
+    let mut paths: Vec<_> = fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path()).collect();
+    paths.sort();
+    paths
+}
+
+struct Hashing(XxHash3_64);
+
+impl Write for Hashing {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.0.write(bytes);
+        Ok(bytes.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
+
+/// A hash of a regular file's contents.
+pub fn hash(path: &Path) -> io::Result<u64> {
+    if !fs::metadata(path)?.is_file() {
+        return Err(io::ErrorKind::InvalidInput.into());
+    }
+    let mut hashing = Hashing(XxHash3_64::new());
+    io::copy(&mut io::BufReader::with_capacity(1 << 16, File::open(path)?), &mut hashing)?;
+    Ok(hashing.0.finish())
+}
+
+/// A hash of a value's JSON, which stays the same from one build to the next.
+pub fn digest(value: &impl serde::Serialize) -> u64 {
+    XxHash3_64::oneshot(&serde_json::to_vec(value).expect("the value has only text keys"))
 }
 
 /// The last part of a path, as text.

@@ -18,24 +18,29 @@
 //! # }
 //! ```
 //!
-//! Data flows one way: [`source`] → [`graph`] → [`engine`] → [`predict`] → [`metrics`] → [`output`].
-//! [`run`] wires the stages together, and [`dialect`] holds all that is particular to a platform.
+//! [`run`] is the pipeline behind `drceval score` and `drceval watch`, and writes the same files as they do.
+//! [`model`] turns a checkpoint into a policy that anything can call.
 
-pub mod dialect;
-pub mod engine;
+#![warn(missing_docs)]
+
+#[doc(hidden)]
+pub mod cli;
 mod error;
-pub mod explain;
+mod evaluate;
+#[doc(hidden)]
 pub mod files;
 pub mod frames;
-pub mod graph;
 pub mod metrics;
+pub mod model;
 pub mod output;
 pub mod policy;
-pub mod predict;
+mod results;
 pub mod run;
 pub mod source;
 mod table;
 #[cfg(feature = "train")]
+#[doc(hidden)]
 pub mod train;
 
-pub use error::{Error, Problem, Result, count};
+pub(crate) use error::count;
+pub use error::{Error, Result};

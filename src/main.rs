@@ -1,4 +1,4 @@
-mod cli;
+//! The `drceval` command.
 
 /// A checkpoint's buffers are tens of megabytes. The system allocator returns them to the kernel
 /// each time, and faulting them in again costs more than running the network.
@@ -8,5 +8,5 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 fn main() -> std::process::ExitCode {
     // SAFETY: no other thread exists yet.
     unsafe { std::env::set_var("ORT_DISABLE_TELEMETRY", "1") };
-    cli::main()
+    drceval::cli::main()
 }

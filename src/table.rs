@@ -12,13 +12,13 @@ const SEPARATORS: [u8; 4] = *b",;\t|";
 const MAX_TITLE_ROWS: usize = 50;
 
 #[derive(Clone, Debug)]
-pub struct Row {
+pub struct Line {
     /// As an editor counts, from 1.
     pub line: u64,
     pub cells: Vec<String>,
 }
 
-impl Row {
+impl Line {
     /// Short rows read as if padded with empty cells.
     pub fn cell(&self, column: usize) -> &str {
         self.cells.get(column).map_or("", String::as_str)
@@ -45,9 +45,9 @@ impl Row {
 
 pub struct Table {
     /// What came before the first recognised row.
-    pub title: Vec<Row>,
+    pub title: Vec<Line>,
     /// The first recognised row and all that follow, without the empty ones.
-    pub rows: Vec<Row>,
+    pub rows: Vec<Line>,
     separator: u8,
 }
 
@@ -65,7 +65,7 @@ impl Table {
     }
 
     /// Finds the table in `text`. It starts at the earliest row that `starts` accepts under any separator.
-    pub fn find(text: &str, starts: impl Fn(&Row) -> bool) -> Result<Option<Self>, Problem> {
+    pub fn find(text: &str, starts: impl Fn(&Line) -> bool) -> Result<Option<Self>, Problem> {
         let start = |separator| {
             let (at, row) = split(text, separator).take(MAX_TITLE_ROWS).enumerate().find(|(_, row)| starts(row))?;
             Some((row.line, at, separator))
@@ -73,10 +73,10 @@ impl Table {
         let Some((_, at, separator)) = SEPARATORS.into_iter().filter_map(start).min_by_key(|found| found.0) else {
             return Ok(None);
         };
-        let mut title: Vec<Row> = split(text, separator).collect();
+        let mut title: Vec<Line> = split(text, separator).collect();
         // A quotation mark that is never closed takes the rows after it into one cell.
         let swallows = |cell: &String| cell.lines().skip(1).any(|line| line.contains(char::from(separator)));
-        if let Some(Row { line, .. }) = title.iter().find(|row| row.cells.iter().any(swallows)) {
+        if let Some(Line { line, .. }) = title.iter().find(|row| row.cells.iter().any(swallows)) {
             return Err(format!(
                 "line {line}: a quotation mark makes one cell of several rows; remove it, or close it on that line"
             ));
@@ -86,12 +86,12 @@ impl Table {
     }
 
     /// The rows under the header, without the repeats of it that joining files leaves behind.
-    pub fn body(&self) -> impl Iterator<Item = &Row> {
+    pub fn body(&self) -> impl Iterator<Item = &Line> {
         self.rows.iter().filter(|row| row.cells != self.rows[0].cells)
     }
 
     /// A cell as a number: `None` if empty. Takes a percentage, and a decimal comma where it is unambiguous.
-    pub fn number(&self, row: &Row, column: usize) -> Result<Option<f64>, Problem> {
+    pub fn number(&self, row: &Line, column: usize) -> Result<Option<f64>, Problem> {
         let cell = row.cell(column);
         if cell.is_empty() {
             return Ok(None);
@@ -113,7 +113,7 @@ impl Table {
     }
 }
 
-fn split(text: &str, separator: u8) -> impl Iterator<Item = Row> {
+fn split(text: &str, separator: u8) -> impl Iterator<Item = Line> {
     let reader =
         csv::ReaderBuilder::new().delimiter(separator).has_headers(false).flexible(true).from_reader(text.as_bytes());
     // With valid text in memory and rows of any length, the reader has no way to fail.
@@ -122,7 +122,7 @@ fn split(text: &str, separator: u8) -> impl Iterator<Item = Row> {
         // The reader's position is before the blank lines that it skipped.
         let blank = text.as_bytes()[position.byte() as usize..].iter().take_while(|&&byte| byte == b'\n').count();
         let cells: Vec<String> = record.iter().map(tidy).collect();
-        cells.iter().any(|cell| !cell.is_empty()).then(|| Row { line: position.line() + blank as u64, cells })
+        cells.iter().any(|cell| !cell.is_empty()).then(|| Line { line: position.line() + blank as u64, cells })
     })
 }
 

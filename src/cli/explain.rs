@@ -1,12 +1,14 @@
 use std::path::{Path, PathBuf};
 
+use crate::evaluate::explain::Explainer;
+use crate::frames::FrameSet;
+use crate::model::{Descriptions, Model, Observation};
+use crate::output::{heat, png};
+use crate::policy::Axis;
+use crate::results::location::refuse_misplaced;
+use crate::run::Observer;
+use crate::{count, files};
 use anyhow::{Result, bail};
-use drceval::explain::Explainer;
-use drceval::frames::FrameSet;
-use drceval::output::{heat, png};
-use drceval::policy::Axis;
-use drceval::run::{Describer, Observer, load, refuse_inside_model};
-use drceval::{count, files};
 use serde_json::json;
 
 use super::options::{self, EngineOption, ModelOptions};
@@ -37,26 +39,25 @@ pub struct Args {
 pub fn run(args: Args) -> Result<()> {
     let labels = options::labels(args.labels.as_deref())?;
     let source = args.options.open(&args.model)?;
-    refuse_inside_model(&source, &args.out)?;
+    refuse_misplaced(&args.out, &source, &labels)?;
     let run = source.find_run()?;
     let [checkpoint] = &run.checkpoints[..] else {
-        let example = source.locate(&run.checkpoints[0].entry.key);
+        let example = source.locate(&run.checkpoints[0].file.key);
         bail!("{}: has {} checkpoints; name one, such as {example}", args.model.display(), run.checkpoints.len());
     };
-    let loaded = load(&source, checkpoint, &Describer::find(&source, &run, args.options.description()?.as_ref())?)?;
-    let spec = &loaded.binding.spec;
+    let model =
+        Model::load(&source, checkpoint, &Descriptions::find(&source, &run, args.options.description()?.as_ref())?)?;
+    let spec = &model.binding.spec;
     let frames = FrameSet::load(&labels, &spec.observation)?;
-    loaded.binding.assumptions.iter().chain(&labels.notes).chain(&frames.notes).for_each(terminal::note);
+    model.binding.assumptions.iter().chain(&labels.notes).chain(&frames.notes).for_each(terminal::note);
 
     let engine = args.engine.choose()?;
-    let explainer =
-        Explainer::new(&loaded.network.graph, &loaded.binding, &frames, engine, args.options.straight_within);
-    let mut explainer = explainer.map_err(|problem| loaded.blame(problem))?;
+    let mut explainer = Explainer::new(&model, engine, args.options.straight_within)?;
     let progress = Progress::new();
     progress.begin(frames.len() * FRAMES_PER_MAP);
     let mut entries = Vec::new();
     for (at, sample) in frames.samples().iter().enumerate() {
-        let explanation = explainer.explain(at).map_err(|problem| loaded.blame(problem))?;
+        let explanation = explainer.explain(Observation::of(&frames.grey(at)))?;
         let file = picture_name(at, &sample.image);
         let sheet = heat::sheet(
             &sample.image,

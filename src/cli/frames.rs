@@ -1,7 +1,7 @@
 use std::path::PathBuf;
 
+use crate::frames::builtin;
 use anyhow::Result;
-use drceval::frames::builtin;
 
 use super::terminal;
 

@@ -1,12 +1,12 @@
 use std::path::PathBuf;
 
+use crate::count;
+use crate::model::dialect::Form;
+use crate::model::dialect::metadata::Sensor;
+use crate::model::{Descriptions, Model};
+use crate::policy::{ActionSpace, Axis, Head, Level, Squash};
+use crate::source::Run;
 use anyhow::Result;
-use drceval::count;
-use drceval::dialect::Form;
-use drceval::dialect::metadata::Sensor;
-use drceval::policy::{ActionSpace, Axis, Head, Level, Squash};
-use drceval::run::{Describer, Loaded, load};
-use drceval::source::Run;
 
 use super::options::ModelOptions;
 use super::terminal;
@@ -29,10 +29,11 @@ pub fn run(args: Args) -> Result<()> {
     line("Checkpoints", checkpoints(&run))?;
 
     // The newest may still be being written, so the one before it is as good a witness.
-    let describer = Describer::find(&source, &run, args.options.description()?.as_ref())?;
-    let attempt =
-        |from_end: usize| load(&source, &run.checkpoints[run.checkpoints.len().saturating_sub(from_end)], &describer);
-    let Loaded { description, binding, .. } = attempt(1).or_else(|error| attempt(2).map_err(|_| error))?;
+    let descriptions = Descriptions::find(&source, &run, args.options.description()?.as_ref())?;
+    let attempt = |from_end: usize| {
+        Model::load(&source, &run.checkpoints[run.checkpoints.len().saturating_sub(from_end)], &descriptions)
+    };
+    let Model { description, binding, .. } = attempt(1).or_else(|error| attempt(2).map_err(|_| error))?;
     line("Described by", &description.source)?;
     let observation = &binding.spec.observation;
     let picture = format!("{}×{} grey, 0–{}", observation.width, observation.height, observation.white);
@@ -48,7 +49,7 @@ pub fn run(args: Args) -> Result<()> {
                 ),
             )?;
             let camera = if binding.camera.eyes == 2 { Sensor::Stereo } else { Sensor::Camera };
-            let lidars = binding.constants.iter().map(|input| format!(", {} ({} values)", input.sensor, input.width));
+            let lidars = binding.lidars.iter().map(|input| format!(", {} ({} values)", input.sensor, input.width));
             line("Sensors", format!("{} ({picture}){}", camera.name(), lidars.collect::<String>()))?;
         }
         Form::Policy(_) => line("Input", format!("{} of {picture}", count(observation.history, "frame")))?,
@@ -67,7 +68,7 @@ fn checkpoints(run: &Run) -> String {
         [first, _, _, _, _, .., last] => format!("{first} … {last}"),
         all => all.join(", "),
     };
-    let megabytes = run.checkpoints.iter().map(|checkpoint| checkpoint.entry.size).max().unwrap_or(0) as f64 / 1e6;
+    let megabytes = run.checkpoints.iter().map(|checkpoint| checkpoint.file.size).max().unwrap_or(0) as f64 / 1e6;
     format!("{}: {listed} ({megabytes:.1} MB each){}", names.len(), if run.is_finished() { ", finished" } else { "" })
 }
 

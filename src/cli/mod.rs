@@ -55,7 +55,7 @@ pub fn main() -> ExitCode {
     // An engine's panic on a malformed graph is caught, and reported with the file's name.
     let report_panic = std::panic::take_hook();
     std::panic::set_hook(Box::new(move |panic| {
-        if !panic.location().is_some_and(|place| place.file().contains("rten")) {
+        if !panic.location().is_some_and(|place| crate::model::engine::is_runtime_panic(place.file())) {
             report_panic(panic);
         }
     }));

@@ -2,16 +2,17 @@
 
 use std::path::{Path, PathBuf};
 
+use crate::frames::{Labels, builtin};
+use crate::metrics::Settings;
+use crate::metrics::curve::Curve;
+use crate::model::dialect::Description;
+use crate::model::engine::Engine;
+use crate::policy::STRAIGHT_WITHIN_DEG;
+use crate::results::import;
+use crate::run::Job;
+use crate::source::{S3Options, Source};
 use anyhow::{Result, bail};
 use clap::{Args, ValueEnum};
-use drceval::dialect::Description;
-use drceval::engine::Engine;
-use drceval::frames::{Labels, builtin};
-use drceval::metrics::Settings;
-use drceval::metrics::curve::Curve;
-use drceval::policy::STRAIGHT_WITHIN_DEG;
-use drceval::run::{Job, saved};
-use drceval::source::{S3Options, Source};
 
 use super::terminal;
 
@@ -138,6 +139,9 @@ pub struct ScoringOptions {
     /// Also score under changed light, blur, noise and a mirror. The frames may then be unlabelled
     #[arg(long)]
     stress: bool,
+    /// Join these checkpoints to the saved run, where drceval can't tell that they belong to it
+    #[arg(long)]
+    same_run: bool,
     /// How many checkpoints in a row confirm a crossover
     #[arg(long, value_name = "N", default_value_t = Settings::default().patience, value_parser = at_least_one)]
     patience: usize,
@@ -168,6 +172,7 @@ impl ScoringOptions {
             stress: self.stress,
             settings,
             keep: Default::default(),
+            same_run: self.same_run,
         })
     }
 }
@@ -187,7 +192,7 @@ impl DrivingOption {
             super::wrong_usage("give --driving once for each run, in the same order");
         }
         for (curve, path) in curves.iter_mut().zip(&self.driving) {
-            curve.driving = Some(saved::read_driving(path)?);
+            curve.driving = Some(import::read_driving(path)?);
             if curve.correlations().is_empty() {
                 bail!(
                     "{}: none of its steps was scored in {}; check that it belongs to that run",

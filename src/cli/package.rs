@@ -1,11 +1,11 @@
 use std::path::PathBuf;
 
+use crate::files::{self, Durability};
+use crate::model::dialect::Form;
+use crate::model::dialect::metadata::Sensor;
+use crate::model::{Descriptions, Model};
+use crate::source::{Format, archive};
 use anyhow::{Result, bail};
-use drceval::dialect::Form;
-use drceval::dialect::metadata::Sensor;
-use drceval::files::{self, Durability};
-use drceval::run::{Describer, load};
-use drceval::source::{Format, archive};
 
 use super::options::ModelOptions;
 use super::terminal;
@@ -45,8 +45,11 @@ pub fn run(args: Args) -> Result<()> {
     let source = args.options.open(&args.model)?;
     let run = source.find_run()?;
     // Loading it proves that the file is whole and that the metadata is its own.
-    let loaded =
-        load(&source, &run.checkpoints[0], &Describer::find(&source, &run, args.options.description()?.as_ref())?)?;
+    let loaded = Model::load(
+        &source,
+        &run.checkpoints[0],
+        &Descriptions::find(&source, &run, args.options.description()?.as_ref())?,
+    )?;
     let description = &loaded.description;
     match &description.form {
         Form::DeepRacer(metadata) if metadata.has_speeds() => {

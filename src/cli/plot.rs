@@ -1,9 +1,9 @@
 use std::path::PathBuf;
 
+use crate::metrics::curve::{Curve, frames_differ};
+use crate::output::{plot, score_text, table, verdict};
+use crate::results::import;
 use anyhow::{Result, bail};
-use drceval::metrics::curve::{Curve, frames_differ};
-use drceval::output::{plot, score_text, table, verdict};
-use drceval::run::saved;
 use serde_json::json;
 
 use super::options::{DrivingOption, at_least_one};
@@ -41,12 +41,12 @@ pub fn run(args: Args) -> Result<()> {
         );
     }
     let mut curves: Vec<Curve> =
-        args.results.iter().map(|path| saved::read_curve(path, args.patience)).collect::<Result<_, _>>()?;
+        args.results.iter().map(|path| import::read_curve(path, args.patience)).collect::<Result<_, _>>()?;
     args.driving.prepare(&mut curves, &args.results)?;
     if frames_differ(&curves) {
         terminal::note("These runs were scored on different frames, so compare them with care.");
     }
-    let out = args.out.or((!args.json).then(|| "runs.png".into()));
+    let out = args.out.or((!args.json).then(default_out));
     if let Some(out) = &out {
         plot::runs(&curves, plot::WIDE).save(out)?;
     }
@@ -71,4 +71,10 @@ pub fn run(args: Args) -> Result<()> {
         }
     }
     out.map_or(Ok(()), |out| terminal::print(format_args!("Plot: {}", out.display())))
+}
+
+/// `runs.png`, or a numbered name if that is someone else's picture.
+fn default_out() -> PathBuf {
+    let names = std::iter::once("runs.png".into()).chain((2..).map(|number| format!("runs-{number}.png")));
+    names.map(PathBuf::from).find(|path| !path.exists() || crate::files::is_our_picture(path)).unwrap_or_default()
 }

@@ -1,13 +1,14 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail};
-use drceval::count;
-use drceval::metrics::curve::Curve;
-use drceval::metrics::summary::Summary;
-use drceval::output::publish::{Publisher, summary_json};
-use drceval::output::{table, verdict};
-use drceval::run::{ResultsFolder, Session, names, refuse_inside_model};
-use drceval::source::{Checkpoint, Run, Source};
+
+use crate::metrics::curve::Curve;
+use crate::metrics::summary::Summary;
+use crate::output::{table, verdict};
+use crate::results::{location, names};
+use crate::run::{Job, Outcome, ResultsFolder, Session};
+use crate::source::{Checkpoint, Source};
+use crate::{Error, count};
 
 use super::options::ScoringOptions;
 use super::terminal::{self, Progress};
@@ -37,47 +38,60 @@ pub struct Args {
 pub fn run(args: Args) -> Result<()> {
     let job = args.scoring.job()?;
     let source = args.scoring.model.open(&args.model)?;
-    let run = source.find_run()?;
-    let mut session = Session::new(job, results_folder(args.scoring.out.as_deref(), &source, &run)?);
-    let outcome = session.score(&source, &run, &Progress::new())?;
+    let (outcome, listed) = score(job, &source, args.scoring.out.as_deref())?;
 
-    outcome.failed.iter().for_each(|(_, error)| terminal::error(error));
+    outcome.failed.iter().map(|(_, error)| error).chain(&outcome.blocked).for_each(terminal::error);
+    let notes = outcome.summary.iter().flat_map(|summary| &summary.notes);
+    notes.chain(&outcome.notes).for_each(terminal::note);
     if let Some(summary) = &outcome.summary {
-        Publisher::default().publish(&session, summary)?;
-        summary.notes.iter().chain(&outcome.notes).for_each(terminal::note);
         if args.json {
-            let mut json = Vec::new();
-            summary_json(summary, &mut json)?;
-            terminal::print_raw(&json)?;
+            terminal::print_raw(summary.to_json().as_bytes())?;
         } else {
-            print_verdict(summary, &outcome.scored, session.folder())?;
+            print_verdict(summary, &listed, &outcome.folder)?;
         }
-        let plot = session.folder().join(names::PLOT);
+        let plot = outcome.folder.join(names::PLOT);
         if args.open && open::that_detached(&plot).is_err() {
             terminal::note(format_args!("No picture viewer was found. The plot is {}.", plot.display()));
         }
     }
-    match outcome.failed.len() {
-        0 => Ok(()),
-        failed => bail!("{failed} of {} could not be scored", count(run.checkpoints.len(), "checkpoint")),
+    if !outcome.failed.is_empty() {
+        bail!("{} of {} could not be scored", outcome.failed.len(), count(listed.len(), "checkpoint"));
+    } else if outcome.summary.is_none() {
+        bail!(
+            "{}: no checkpoint is left to run on these frames; use frames that it was scored on",
+            args.model.display()
+        );
+    } else if !outcome.blocked.is_empty() {
+        bail!("the scores are saved, but {} could not be written", count(outcome.blocked.len(), "file"));
+    }
+    Ok(())
+}
+
+/// Also returns the checkpoints that the source has.
+fn score(job: Job, source: &Source, out: Option<&Path>) -> Result<(Outcome, Vec<Checkpoint>)> {
+    let open = |path: &Path| {
+        location::refuse_misplaced(path, source, &job.labels)?;
+        ResultsFolder::open(path)
+    };
+    match source.find_run() {
+        Ok(run) => {
+            let folder =
+                open(&out.map_or_else(|| location::default_for(source, &run, Some(&job.labels)), Path::to_owned))?;
+            Ok((Session::new(job, folder).score(source, &run, &Progress::new())?, run.checkpoints))
+        }
+        Err(gone @ (Error::NoCheckpoints { .. } | Error::Missing { .. })) if !source.is_one_checkpoint() => {
+            let path = out.map(Path::to_owned).or_else(|| location::default_for_gone(source, &job.labels));
+            let Some(path) = path.filter(|path| path.exists()) else { return Err(gone.into()) };
+            let folder = open(&path)?;
+            Ok((Session::new(job, folder).score_saved(source, &Progress::new())?.ok_or(gone)?, Vec::new()))
+        }
+        Err(error) => Err(error.into()),
     }
 }
 
-pub fn results_folder(out: Option<&Path>, source: &Source, run: &Run) -> Result<ResultsFolder> {
-    match out {
-        Some(out) => named_folder(out, source),
-        None => Ok(ResultsFolder::open(&ResultsFolder::default_path(source, run))?),
-    }
-}
-
-pub fn named_folder(out: &Path, source: &Source) -> Result<ResultsFolder> {
-    refuse_inside_model(source, out)?;
-    Ok(ResultsFolder::open(out)?)
-}
-
-pub fn print_verdict(summary: &Summary, scored: &[Checkpoint], folder: &Path) -> Result<()> {
-    let fresh: Vec<String> = scored.iter().map(Checkpoint::name).collect();
-    let earlier = match summary.checkpoints.len() - fresh.len() {
+pub fn print_verdict(summary: &Summary, listed: &[Checkpoint], folder: &Path) -> Result<()> {
+    let fresh: Vec<String> = listed.iter().map(Checkpoint::name).collect();
+    let earlier = match summary.checkpoints.iter().filter(|row| !fresh.contains(&row.checkpoint)).count() {
         saved if saved > 0 && !fresh.is_empty() => format!(" ({saved} from earlier)"),
         _ => String::new(),
     };

@@ -4,9 +4,9 @@ use std::fmt::Display;
 use std::io::{self, ErrorKind, IsTerminal, Write};
 use std::sync::atomic::{AtomicBool, Ordering};
 
+use crate::output::printable;
+use crate::run::Observer;
 use anyhow::anyhow;
-use drceval::output::printable;
-use drceval::run::Observer;
 use indicatif::{ProgressBar, ProgressStyle};
 
 /// Work on fewer frames than this is over before a bar could be read.

@@ -1,33 +1,24 @@
 use std::collections::HashSet;
 use std::path::PathBuf;
+use std::sync::Mutex;
 use std::sync::atomic::Ordering;
 use std::sync::mpsc::{self, Receiver};
 use std::time::Duration;
 
-use anyhow::{Result, anyhow, bail};
+use anyhow::{Result, bail};
 use clap::ValueEnum;
-use drceval::dialect::Description;
-use drceval::frames::FrameSet;
-use drceval::metrics::Status;
-use drceval::metrics::summary::Summary;
-use drceval::output::publish::Publisher;
-use drceval::output::{score_text, verdict};
-use drceval::policy::Observation;
-use drceval::run::{Describer, Job, Keep, Outcome, Poll, Session, Watcher, names, refuse_inside_model};
-use drceval::source::{Kind, Run, Source};
-use drceval::{count, files};
 
 use super::options::{ScoringOptions, variable, within};
-use super::score::{named_folder, print_verdict, results_folder};
+use super::score::print_verdict;
 use super::terminal::{self, INTERRUPTED, Progress};
-
-/// How soon to look again at a file that has only just appeared.
-const SETTLE: Duration = Duration::from_millis(500);
-/// How many more looks a finished run gets, while something in it still can't be read.
-const LAST_LOOKS: usize = 5;
+use crate::metrics::{Crossover, Status};
+use crate::output::{score_text, verdict};
+use crate::results::names;
+use crate::run::{Ending, Event, Job, Keep, Listener, Observer, Outcome, Until, Watch};
+use crate::{Error, count};
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
-enum Until {
+enum Rule {
     Crossover,
 }
 
@@ -51,9 +42,12 @@ pub struct Args {
     /// Time between looks
     #[arg(long, value_name = "SECONDS", default_value_t = 10.0, value_parser = within(0.01..=86_400.0))]
     interval: f64,
-    /// Exit with 0 once the crossover is confirmed, and with 1 if the run ends first
+    /// Exit with 0 once a checkpoint that arrives while watching confirms this, and with 1 if the watch ends first
     #[arg(long, value_enum)]
-    until: Option<Until>,
+    until: Option<Rule>,
+    /// End the watch when no checkpoint has come for this long
+    #[arg(long, value_name = "SECONDS", value_parser = within(0.01..=1e9))]
+    idle_timeout: Option<f64>,
     #[command(flatten)]
     scoring: ScoringOptions,
 }
@@ -66,194 +60,152 @@ pub fn run(args: Args) -> Result<()> {
     };
     let job = Job { keep: Keep { best: args.keep_best, all: args.keep.clone() }, ..args.scoring.job()? };
     let source = args.scoring.model.open(&model)?;
-    if source.kind() == Kind::Archive || source.is_one_checkpoint() {
-        bail!("{}: is one file, which will not grow; use drceval score, or watch the run's folder", model.display());
-    }
-    let until_crossover = args.until == Some(Until::Crossover);
-    if until_crossover && !job.labels.is_labelled() {
-        bail!(
-            "{}: has no labels, so there can be no crossover; give labelled frames or drop --until",
-            job.labels.name()
-        );
-    }
-    if let Some(keep) = &args.keep {
-        refuse_inside_model(&source, keep)?;
-        std::fs::create_dir_all(keep)
-            .map_err(|cause| anyhow!("can't write {}: {cause}; choose another folder", keep.display()))?;
-    }
-    let folder = args.scoring.out.as_deref().map(|out| named_folder(out, &source)).transpose()?;
-
-    let mut watch = Watch {
-        watcher: Watcher::new(&source, job.description.clone()),
-        teller: Teller::default(),
-        interrupts: interrupts()?,
+    let watch = Watch {
+        out: args.scoring.out.clone(),
         interval: Duration::from_secs_f64(args.interval),
-        until_crossover,
+        until: args.until.map(|Rule::Crossover| Until::Crossover),
+        idle_timeout: args.idle_timeout.map(Duration::from_secs_f64),
     };
-    let mut ending = Ending::Interrupted;
-    if let Some(run) = watch.wait_for_run(&source, &job)? {
-        let folder = folder.map_or_else(|| results_folder(None, &source, &run), Ok)?;
-        let best = folder.path().join(names::BEST);
-        if args.keep.as_ref().is_some_and(|keep| files::resolve(keep).starts_with(files::resolve(&best))) {
-            bail!("{}: holds only the best few checkpoints; give --keep another folder", best.display());
-        }
-        if run.is_finished() {
-            terminal::note("This run has already finished. To follow a new one, start it first.");
-        }
-        terminal::note(format_args!(
-            "Watching {}. Results go to {}.",
-            source.locate(&run.folder),
-            folder.path().display()
-        ));
-        let mut session = Session::new(job, folder);
-        ending = watch.follow(&mut session)?;
-        if let Some(summary) = &watch.teller.latest {
-            terminal::print("")?;
-            print_verdict(summary, &[], session.folder())?;
-        }
-        if best.exists() {
-            terminal::print(format_args!("Best checkpoints: {}", best.display()))?;
+    let console = Console { progress: Progress::new(), interrupts: interrupts()?.into(), said: Mutex::default() };
+    let watched = watch.run(&source, job, &console)?;
+
+    if let Some(Outcome { summary: Some(summary), folder, .. }) = &watched.latest {
+        terminal::print("")?;
+        print_verdict(summary, &[], folder)?;
+        if folder.join(names::BEST).exists() {
+            terminal::print(format_args!("Best checkpoints: {}", folder.join(names::BEST).display()))?;
         }
     }
-    match (ending, watch.watcher.unscored()) {
-        (Ending::Finished, _) if until_crossover => bail!("the run finished without a confirmed crossover"),
-        (Ending::Interrupted, _) if until_crossover => bail!("stopped before a crossover was confirmed"),
-        (Ending::Finished, unscored @ 1..) => bail!("{} could not be scored", count(unscored, "checkpoint")),
-        _ => Ok(()),
+    let silence = format!("no checkpoint came for {}", span(watch.idle_timeout.unwrap_or_default()));
+    match (watched.ending, args.until) {
+        (Ending::RuleMet, _) => return Ok(()),
+        (Ending::Finished, Some(_)) => bail!("the run finished without a confirmed crossover during the watch"),
+        (Ending::Idle, Some(_)) => bail!("{silence}, and no crossover was confirmed during the watch"),
+        (Ending::Interrupted, Some(_)) => bail!("stopped before a crossover was confirmed"),
+        (Ending::Interrupted, None) => return Ok(()),
+        (Ending::Idle, None) => terminal::note(format_args!("The watch has ended, because {silence}.")),
+        (Ending::Finished, None) => {}
     }
+    if watched.unscored > 0 {
+        bail!("{} could not be scored", count(watched.unscored, "checkpoint"));
+    }
+    watched.latest.and_then(|mut latest| latest.blocked.pop()).map_or(Ok(()), |blocked| Err(blocked.into()))
 }
 
-enum Ending {
-    Crossover,
-    Finished,
-    Interrupted,
-}
-
-struct Watch<'a> {
-    watcher: Watcher<'a>,
-    teller: Teller,
-    interrupts: Receiver<()>,
-    interval: Duration,
-    until_crossover: bool,
-}
-
-impl Watch<'_> {
-    /// `None` if interrupted first. Whatever can be found wrong already is reported now, and not hours later.
-    fn wait_for_run(&mut self, source: &Source, job: &Job) -> Result<Option<Run>> {
-        self.refuse_continuous(job.description.as_ref())?;
-        let mut frames_checked = job.labels.path.is_none();
-        loop {
-            let reason = match self.watcher.poll()? {
-                Poll::Found(found) => return Ok(Some(found.0)),
-                Poll::Over(error) => return Err(error.into()),
-                Poll::Waiting(reason) => reason,
-            };
-            if !std::mem::replace(&mut frames_checked, true) {
-                FrameSet::load(&job.labels, &Observation { width: 4, height: 3, ..Observation::CAMERA })?;
-            }
-            if self.until_crossover && job.description.is_none() {
-                self.refuse_continuous(Describer::expected(source).as_ref())?;
-            }
-            self.teller.waiting(&reason);
-            if self.interrupts.recv_timeout(self.interval).is_ok() {
-                return Ok(None);
-            }
-        }
-    }
-
-    fn follow(&mut self, session: &mut Session) -> Result<Ending> {
-        let mut last_looks = 0;
-        loop {
-            let mut pause = self.interval;
-            match self.watcher.poll()? {
-                Poll::Over(_) => return Ok(Ending::Finished),
-                Poll::Waiting(reason) => self.teller.waiting(&reason),
-                Poll::Found(found) => {
-                    let (run, describer) = *found;
-                    self.refuse_continuous(describer.found())?;
-                    let outcome = self.watcher.score(session, &run, &describer, &Progress::new())?;
-                    self.teller.tell(session, outcome)?;
-
-                    let pending = self.watcher.pending();
-                    // A checkpoint that is still to be read could break a streak that lies after it, and
-                    // saved rows say nothing of a trainer that has not reached them.
-                    let reached = run.checkpoints.last().and_then(|checkpoint| checkpoint.step);
-                    let confirmed = |summary: &Summary| {
-                        let newest = summary.checkpoints.last().and_then(|row| row.step);
-                        summary.crossover.status == Status::Confirmed
-                            && reached >= newest
-                            && pending.iter().all(|&step| step > newest)
-                    };
-                    if self.until_crossover && self.teller.latest.as_ref().is_some_and(confirmed) {
-                        return Ok(Ending::Crossover);
-                    }
-                    last_looks = if run.is_finished() { last_looks + 1 } else { 0 };
-                    if run.is_finished() && (pending.is_empty() || last_looks > LAST_LOOKS) {
-                        return Ok(Ending::Finished);
-                    }
-                    if !pending.is_empty() {
-                        pause = pause.min(SETTLE);
-                    }
-                }
-            }
-            if self.interrupts.recv_timeout(pause).is_ok() {
-                return Ok(Ending::Interrupted);
-            }
-        }
-    }
-
-    fn refuse_continuous(&self, description: Option<&Description>) -> Result<()> {
-        match description.filter(|description| self.until_crossover && description.is_continuous()) {
-            Some(Description { source, .. }) => {
-                bail!("{source}: a continuous model has no confidence, so it can have no crossover; drop --until")
-            }
-            None => Ok(()),
-        }
-    }
+/// "40 seconds", "12 minutes".
+fn span(time: Duration) -> String {
+    let units = [(86_400.0, "day"), (3600.0, "hour"), (60.0, "minute")];
+    let seconds = time.as_secs_f64();
+    let (length, unit) = units.into_iter().find(|(length, _)| seconds >= 2.0 * length).unwrap_or((1.0, "second"));
+    count((seconds / length).round().max(1.0) as usize, unit)
 }
 
 /// The first Ctrl-C lets the checkpoints in hand finish. A second ends the process, which is also safe.
 fn interrupts() -> Result<Receiver<()>> {
     let (sender, receiver) = mpsc::channel();
+    // The handler takes hang-ups too, which `nohup` has asked to be ignored.
+    // SAFETY: ignoring a signal runs no code.
+    #[cfg(unix)]
+    let ignore_hang_ups = || unsafe { libc::signal(libc::SIGHUP, libc::SIG_IGN) };
+    #[cfg(unix)]
+    let under_nohup = ignore_hang_ups() == libc::SIG_IGN;
     ctrlc::set_handler(move || {
         if INTERRUPTED.swap(true, Ordering::Relaxed) {
             std::process::exit(1);
         }
         let _ = sender.send(());
     })?;
+    #[cfg(unix)]
+    if under_nohup {
+        ignore_hang_ups();
+    }
     Ok(receiver)
 }
 
-/// Publishes each outcome, and says each thing once.
-#[derive(Default)]
-struct Teller {
-    publisher: Publisher,
-    latest: Option<Summary>,
-    said: HashSet<String>,
-    waiting_for: Option<String>,
+/// Prints a watch's events.
+struct Console {
+    progress: Progress,
+    interrupts: Mutex<Receiver<()>>,
+    said: Mutex<Said>,
 }
 
-impl Teller {
-    fn waiting(&mut self, reason: &drceval::Error) {
-        let reason = reason.to_string();
-        if self.waiting_for.as_ref() != Some(&reason) {
-            terminal::note(format_args!("Waiting: {reason}"));
-            self.waiting_for = Some(reason);
+/// What has been printed, so that nothing is repeated at every look.
+#[derive(Default)]
+struct Said {
+    notes: HashSet<String>,
+    waiting_for: Option<String>,
+    crossover: Option<Crossover>,
+}
+
+impl Observer for Console {
+    fn begin(&self, frames: usize) {
+        self.progress.begin(frames);
+    }
+
+    fn advance(&self, frames: usize) {
+        self.progress.advance(frames);
+    }
+
+    fn stopped(&self) -> bool {
+        self.progress.stopped()
+    }
+}
+
+impl Listener for Console {
+    fn event(&self, event: Event) -> crate::Result<()> {
+        self.progress.clear();
+        let mut said = self.said.lock().expect("no holder panics");
+        match event {
+            Event::Waiting(reason) => {
+                if said.waiting_for.replace(reason.to_string()) != Some(reason.to_string()) {
+                    terminal::note(format_args!("Waiting: {reason}"));
+                }
+            }
+            Event::Started { location, results, finished } => {
+                if finished {
+                    terminal::note("This run has already finished. To follow a new one, start it first.");
+                }
+                terminal::note(format_args!("Watching {location}. Results go to {}.", results.display()));
+            }
+            Event::Unproven => said.once(
+                "The rule to stop is met, but only by checkpoints from before this watch. It waits for a new one, \
+                 which shows that this is the run being trained."
+                    .into(),
+            ),
+            Event::Quiet { silence, usual } => terminal::note(format_args!(
+                "No checkpoint has come for {}{}. Training may have ended, or this may be an earlier run. \
+                 Press Ctrl-C to end the watch, or use --idle-timeout.",
+                span(silence),
+                usual.map(|usual| format!(", where {} is usual", span(usual))).unwrap_or_default()
+            )),
+            Event::Scored(outcome) => {
+                let printed = said.lines(outcome).iter().try_for_each(terminal::print);
+                return printed.map_err(|cause| Error::write("standard output".as_ref(), cause));
+            }
+        }
+        Ok(())
+    }
+
+    fn pause(&self, time: Duration) {
+        let _ = self.interrupts.lock().expect("no holder panics").recv_timeout(time);
+    }
+}
+
+impl Said {
+    fn once(&mut self, note: String) {
+        if self.notes.insert(note.clone()) {
+            terminal::note(note);
         }
     }
 
-    fn tell(&mut self, session: &Session, outcome: Outcome) -> Result<()> {
+    /// Prints a pass's notes, and returns its lines of results.
+    fn lines(&mut self, outcome: &Outcome) -> Vec<String> {
         self.waiting_for = None;
         let failures = outcome.failed.iter().map(|(_, error)| format!("Not scored yet: {error}"));
-        let notes = outcome.summary.iter().flat_map(|summary| summary.notes.clone());
-        failures
-            .chain(notes)
-            .chain(outcome.notes)
-            .filter(|note| self.said.insert(note.clone()))
-            .for_each(terminal::note);
-        let Some(summary) = outcome.summary else { return Ok(()) };
-        let before = self.latest.take().map(|latest| latest.crossover);
-        self.publisher.publish(session, &summary)?;
+        let blocked = outcome.blocked.iter().map(|error| format!("{error}. It will be tried again."));
+        let notes = outcome.summary.iter().flat_map(|summary| &summary.notes).chain(&outcome.notes).cloned();
+        failures.chain(blocked).chain(notes).for_each(|note| self.once(note));
+        let Some(summary) = &outcome.summary else { return Vec::new() };
 
         let fresh = summary
             .checkpoints
@@ -269,12 +221,11 @@ impl Teller {
         if let Some((line, pick)) = lines.last_mut().zip(summary.recommended.as_ref()) {
             *line += &format!("  best so far: step {}", pick.step.unwrap_or_default());
         }
-        if before != Some(summary.crossover)
+        if self.crossover.replace(summary.crossover) != Some(summary.crossover)
             && matches!(summary.crossover.status, Status::Confirmed | Status::FromStart)
         {
             lines.push(verdict::crossover(summary.crossover, summary.settings.patience));
         }
-        self.latest = Some(summary);
-        lines.iter().try_for_each(terminal::print)
+        lines
     }
 }

@@ -8,7 +8,7 @@ use rand_chacha::ChaCha8Rng;
 use rayon::prelude::*;
 
 use super::render::{Camera, LOOKS, Look, Pose, Scene, Track};
-use super::{Labels, Origin, Sample};
+use super::{Collection, Labels, Origin, Sample};
 use crate::policy::{Axis, Level};
 use crate::{Error, Result, files};
 
@@ -96,7 +96,7 @@ pub fn labels(per_look: usize) -> Labels {
         }
     };
     let indices = (0..LOOKS.len() * FRAMES_PER_LOOK).filter(|index| index % FRAMES_PER_LOOK < per_look);
-    Labels { path: None, samples: indices.map(sample).collect(), notes: Vec::new() }
+    Labels { collection: Collection::Builtin, samples: indices.map(sample).collect(), notes: Vec::new() }
 }
 
 /// Writes [`labels`] into `folder` as PNG files and `eval.csv`. It never replaces a file that differs.
@@ -141,14 +141,17 @@ mod tests {
 
     #[test]
     fn the_centre_line_is_drawn_on_the_side_that_the_label_says() {
+        let mut seen = 0;
         for index in (0..FRAMES_PER_LOOK).filter(|index| index % 3 != 1) {
             let image = render(index);
             let yellow =
                 |(_, y, pixel): &(u32, u32, &image::Rgb<u8>)| (48..66).contains(y) && pixel[0] > 150 && pixel[2] < 60;
             let columns: Vec<u32> = image.enumerate_pixels().filter(yellow).map(|(x, ..)| x).collect();
+            seen += columns.len();
             let on_the_left = columns.iter().filter(|&&x| x < 80).count();
             let wrong_side = if index % 3 == 0 { columns.len() - on_the_left } else { on_the_left };
             assert!(2 * wrong_side <= columns.len(), "frame {index}");
         }
+        assert!(seen > 10 * FRAMES_PER_LOOK, "only {seen} pixels of the line were drawn");
     }
 }

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use walkdir::WalkDir;
 
-use super::{Labels, MAX_SAMPLES, Origin, Sample, folder_name, is_image, labels};
+use super::{Collection, Labels, MAX_SAMPLES, Origin, Sample, folder_name, is_image, labels};
 use crate::files::RESULTS_MARKER;
 use crate::policy::Axis;
 use crate::{Error, Result, files};
@@ -20,6 +20,9 @@ pub fn read(folder: &Path) -> Result<Labels> {
             && [RESULTS_MARKER, "maps.json"].iter().any(|name| entry.path().join(name).exists());
         entry.depth() == 0 || !(ours || entry.file_name().to_string_lossy().starts_with('.'))
     };
+    if root.join(RESULTS_MARKER).exists() && !root.join("eval.csv").exists() && !root.join("labels.csv").exists() {
+        return Err(Error::input(folder.display(), "holds drceval's results; give a folder of frames, or a CSV"));
+    }
     let walk = WalkDir::new(&root)
         .follow_links(true)
         .sort_by(|a, b| alphanumeric_sort::compare_os_str(a.file_name(), b.file_name()));
@@ -36,7 +39,7 @@ pub fn read(folder: &Path) -> Result<Labels> {
             tables.push(folder.join(inside));
         } else if steer.is_some() && files::has_extension(inside, &OTHER_PICTURES) {
             problems.push(format!("{}: only PNG and JPEG are read; convert it or move it away", parts.join("/")));
-        } else if is_image(inside) {
+        } else if is_image(inside) && !files::is_our_picture(entry.path()) {
             // Unlabelled frames are a drive in name order, so each folder is an episode.
             let episode = steer.is_none().then(|| format!("/{}", parts[..parts.len() - 1].join("/")));
             let (origin, group) = (Origin::File(entry.path().into()), folder_name(entry.path()));
@@ -76,5 +79,5 @@ pub fn read(folder: &Path) -> Result<Labels> {
             "has no PNG or JPEG frames; put them in left/, straight/ and right/ inside it",
         ));
     }
-    Ok(Labels { path: Some(folder.into()), samples, notes: Vec::new() })
+    Ok(Labels { collection: Collection::Path(folder.into()), samples, notes: Vec::new() })
 }

@@ -6,7 +6,7 @@ use std::path::Path;
 use super::{Labels, Origin, Sample, folder_name, is_image};
 use crate::error::{Problem, count};
 use crate::policy::{Axis, Level};
-use crate::table::{Row, Table};
+use crate::table::{Line, Table};
 use crate::{Error, Result, files};
 
 /// Each list starts with the documented name.
@@ -28,27 +28,27 @@ pub fn read(path: &Path) -> Result<Labels> {
         1 => Error::input(path.display(), problems.remove(0)),
         _ => Error::Labels { file: path.display().to_string(), problems },
     })?;
-    Ok(Labels { path: Some(path.into()), samples, notes })
+    Ok(Labels { collection: super::Collection::Path(path.into()), samples, notes })
 }
 
-fn is_header(row: &Row) -> bool {
+fn is_header(row: &Line) -> bool {
     !row.columns(&IMAGE).is_empty() && !row.columns(&LABEL).is_empty()
 }
 
-fn is_data(row: &Row) -> bool {
+fn is_data(row: &Line) -> bool {
     let filled = || row.cells.iter().filter(|cell| !cell.is_empty());
     // Under the wrong separator, a whole line can end in ".png".
     filled().count() > 1 && filled().any(|cell| is_image(cell) && !cell.contains(['\t', ';']))
 }
 
 fn parse(text: &str, folder: &Path) -> Result<(Vec<Sample>, Vec<String>), Vec<Problem>> {
-    let find = |starts: fn(&Row) -> bool| Table::find(text, starts).map_err(|problem| vec![problem]);
+    let find = |starts: fn(&Line) -> bool| Table::find(text, starts).map_err(|problem| vec![problem]);
     let table = find(is_header)?.map_or_else(|| find(is_data), |table| Ok(Some(table)))?.ok_or_else(|| {
         let first: String = text.trim().lines().next().unwrap_or_default().chars().take(60).collect();
         vec![format!("has no `image` and `label` columns (it starts with `{first}`); write rows like frames/1.png,LEFT under the header image,label")]
     })?;
     let mut notes = Vec::new();
-    let (columns, rows): (Columns, Vec<&Row>) = match is_header(&table.rows[0]) {
+    let (columns, rows): (Columns, Vec<&Line>) = match is_header(&table.rows[0]) {
         true => (named_columns(&table.rows[0]).map_err(|problem| vec![problem])?, table.body().collect()),
         false => {
             (unnamed_columns(&table.rows, &mut notes).map_err(|problem| vec![problem])?, table.rows.iter().collect())
@@ -56,7 +56,7 @@ fn parse(text: &str, folder: &Path) -> Result<(Vec<Sample>, Vec<String>), Vec<Pr
     };
 
     // A frame that is taken for part of the title would be lost without a word.
-    let looks_like_a_frame = |row: &&Row| {
+    let looks_like_a_frame = |row: &&Line| {
         row.cells.iter().any(|cell| is_image(cell) && !cell.contains(' '))
             || (row.cells.len() > 1 && Axis::Steer.parse(row.cell(columns.steer)).is_some())
     };
@@ -88,7 +88,7 @@ fn parse(text: &str, folder: &Path) -> Result<(Vec<Sample>, Vec<String>), Vec<Pr
     if problems.is_empty() { Ok((samples, notes)) } else { Err(problems) }
 }
 
-fn named_columns(header: &Row) -> Result<Columns, Problem> {
+fn named_columns(header: &Line) -> Result<Columns, Problem> {
     if header.columns(&LABEL[..2]).len() > 1 {
         return Err(format!("line {} has more than one `label` or `steer` column; keep one", header.line));
     }
@@ -102,7 +102,7 @@ fn named_columns(header: &Row) -> Result<Columns, Problem> {
 }
 
 /// Without a header, the picture and its label are known by their looks. Nothing else can be.
-fn unnamed_columns(rows: &[Row], notes: &mut Vec<String>) -> Result<Columns, Problem> {
+fn unnamed_columns(rows: &[Line], notes: &mut Vec<String>) -> Result<Columns, Problem> {
     let first = &rows[0];
     let image = first.cells.iter().position(is_image).unwrap_or_default();
     let others: Vec<usize> = (0..first.cells.len()).filter(|&at| at != image && !first.cell(at).is_empty()).collect();
@@ -121,7 +121,7 @@ fn unnamed_columns(rows: &[Row], notes: &mut Vec<String>) -> Result<Columns, Pro
     Ok(Columns { image, steer, accelerate: None, group: None, episode: None })
 }
 
-fn sample(row: &Row, columns: &Columns, folder: &Path) -> Result<Sample, Problem> {
+fn sample(row: &Line, columns: &Columns, folder: &Path) -> Result<Sample, Problem> {
     let image = row.cell(columns.image);
     if image.is_empty() {
         return Err("names no image; fill it in or remove the row".into());

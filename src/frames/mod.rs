@@ -3,6 +3,7 @@
 pub mod builtin;
 mod folder;
 mod labels;
+#[doc(hidden)]
 pub mod perturb;
 mod picture;
 pub mod render;
@@ -10,31 +11,38 @@ mod set;
 
 use std::path::{Path, PathBuf};
 
+#[doc(hidden)]
 pub use self::picture::Picture;
+pub(crate) use self::set::FrameIndex;
+#[doc(hidden)]
 pub use self::set::FrameSet;
 use crate::policy::{Axis, Level};
 use crate::{Error, Result};
 
 /// The most rows in one set of labels.
-pub const MAX_SAMPLES: usize = 2_000_000;
+const MAX_SAMPLES: usize = 2_000_000;
 
 /// One labelled moment.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Sample {
     /// As the labels spell it.
     pub image: String,
+    /// Where its picture is.
     pub origin: Origin,
+    /// Frames of one group are also scored apart.
     pub group: String,
+    /// The recording that it is part of, if any.
     pub episode: Option<String>,
     /// `None` in a folder of unlabelled frames.
     pub steer: Option<Level>,
+    /// The pedal's label, in a recording that has one.
     pub accelerate: Option<Level>,
     /// In the labels file.
     pub line: Option<u64>,
 }
 
 impl Sample {
-    pub fn label(&self, axis: Axis) -> Option<Level> {
+    pub(crate) fn label(&self, axis: Axis) -> Option<Level> {
         match axis {
             Axis::Steer => self.steer,
             Axis::Accelerate => self.accelerate,
@@ -42,24 +50,47 @@ impl Sample {
     }
 
     /// "line 7: kitchen/5.png", for messages.
-    pub fn place(&self) -> String {
+    pub(crate) fn place(&self) -> String {
         self.line.map_or_else(|| self.image.clone(), |line| format!("line {line}: {}", self.image))
     }
 }
 
+/// Where a picture comes from.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Origin {
+    /// A PNG or JPEG file.
     File(PathBuf),
     /// By its place in the built-in set.
     Builtin(usize),
 }
 
+impl Origin {
+    /// Decodes or renders the picture at the size that a policy sees it.
+    pub(crate) fn picture(&self, width: usize, height: usize) -> Result<Picture, crate::error::Problem> {
+        match self {
+            Self::File(path) => Picture::read(path, width, height),
+            Self::Builtin(index) => Ok(Picture::resized(&builtin::render(*index), width, height)),
+        }
+    }
+}
+
+/// Where a set of frames comes from.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Collection {
+    /// The set that drceval renders itself.
+    Builtin,
+    /// A labels file or a folder of frames.
+    Path(PathBuf),
+}
+
 /// A list of samples whose pictures have not been read yet.
 #[derive(Clone, Debug)]
 pub struct Labels {
-    /// The file or folder. `None` for the built-in set.
-    pub path: Option<PathBuf>,
+    /// Where they come from.
+    pub collection: Collection,
+    /// In the order that they were listed.
     pub samples: Vec<Sample>,
+    /// What had to be assumed in reading them, as sentences.
     pub notes: Vec<String>,
 }
 
@@ -73,16 +104,35 @@ impl Labels {
         Ok(labels)
     }
 
+    /// The path, or "the built-in frames".
     pub fn name(&self) -> String {
-        self.path.as_ref().map_or("the built-in frames".into(), |path| path.display().to_string())
+        match &self.collection {
+            Collection::Builtin => "the built-in frames".into(),
+            Collection::Path(path) => path.display().to_string(),
+        }
     }
 
+    /// The folders that hold the pictures: the one that was named, or else each that has any.
+    pub(crate) fn folders(&self) -> Vec<PathBuf> {
+        if let Collection::Path(path) = &self.collection
+            && path.is_dir()
+        {
+            return vec![crate::files::resolve(path)];
+        }
+        let parents = self.samples.iter().filter_map(|sample| match &sample.origin {
+            Origin::File(path) => path.parent(),
+            Origin::Builtin(_) => None,
+        });
+        parents.collect::<std::collections::BTreeSet<_>>().into_iter().map(crate::files::resolve).collect()
+    }
+
+    /// Whether every sample has a direction.
     pub fn is_labelled(&self) -> bool {
         self.samples.iter().all(|sample| sample.steer.is_some())
     }
 
     /// For each sample, the first sample of its episode. A stack of `history` frames reaches back no further.
-    pub fn episode_starts(&self, history: usize) -> Result<Vec<usize>> {
+    pub(crate) fn episode_starts(&self, history: usize) -> Result<Vec<usize>> {
         if history == 1 {
             return Ok((0..self.samples.len()).collect());
         }
@@ -113,7 +163,7 @@ impl Labels {
     }
 
     /// Numbers the samples' independent units from 0: an episode, or else a picture.
-    pub fn units(&self) -> Vec<usize> {
+    pub(crate) fn units(&self) -> Vec<usize> {
         let mut known = std::collections::HashMap::new();
         let unit = |sample| {
             let Sample { episode, origin, .. }: &Sample = sample;
@@ -125,11 +175,11 @@ impl Labels {
 }
 
 /// The samples in a stack that ends on `at`, oldest first. At an episode's `start` the first frame repeats.
-pub fn stack(at: usize, start: usize, history: usize) -> impl Iterator<Item = usize> {
+pub(crate) fn stack(at: usize, start: usize, history: usize) -> impl Iterator<Item = usize> {
     (0..history).rev().map(move |back| at.saturating_sub(back).max(start))
 }
 
-fn is_image(path: impl AsRef<Path>) -> bool {
+pub(crate) fn is_image(path: impl AsRef<Path>) -> bool {
     crate::files::has_extension(path, &["png", "jpg", "jpeg"])
 }
 

@@ -163,7 +163,7 @@ fn shift(grey: &mut [f32], width: usize, pixels: usize, rightwards: bool) {
 mod tests {
     use super::*;
     use crate::frames::builtin;
-    use crate::policy::Observation;
+    use crate::policy::CameraFormat;
 
     #[test]
     fn blur_and_shift_match_a_hand_calculation() {
@@ -178,7 +178,7 @@ mod tests {
 
     #[test]
     fn strong_changes_more_than_mild_and_both_stay_in_range() {
-        let weights = Observation::CAMERA.grey_weights;
+        let weights = CameraFormat::CAMERA.grey_weights;
         for seed in 0..5 {
             let picture = Picture::resized(&builtin::render(seed as usize * 111), 160, 120);
             let mut plain = vec![0.0; 160 * 120];

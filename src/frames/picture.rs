@@ -18,6 +18,7 @@ const MAX_FILE_BYTES: u64 = 128 * MB;
 const MAX_PIXELS: u64 = 64_000_000;
 
 /// Eight-bit colour, as the simulator has it before turning it grey.
+#[doc(hidden)]
 #[derive(Clone, Debug, PartialEq)]
 pub struct Picture {
     /// All of red, then green, then blue, so that making grey vectorises.

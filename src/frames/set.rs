@@ -1,25 +1,50 @@
 //! Labels with their pictures decoded, each of them once.
 
 use std::collections::HashMap;
-use std::hash::Hasher;
+use std::hash::{Hash, Hasher};
 
 use rayon::prelude::*;
+use serde::{Deserialize, Serialize};
 use twox_hash::XxHash3_64;
 
 use super::perturb::Condition;
-use super::{Labels, Origin, Picture, Sample, builtin, stack};
+use super::{Collection, Labels, Origin, Picture, Sample, builtin, stack};
 use crate::error::count;
-use crate::policy::Observation;
-use crate::{Error, Result};
+use crate::policy::CameraFormat;
+use crate::{Error, Result, files};
 
 /// The most frames that are scored at once.
 const MAX_FRAMES: usize = 50_000;
 /// The most memory that their pictures may take. 50,000 DeepRacer frames fit.
 const MAX_BYTES: usize = 3 << 30;
 
+/// What decoding a set of frames reveals. With it, saved outputs can be found without decoding them again.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct FrameIndex {
+    pub hashes: Vec<u64>,
+    pub notes: Vec<String>,
+}
+
+impl FrameIndex {
+    /// Changes whenever the index could: with any picture's file, with their order, or with the format.
+    pub fn key(labels: &Labels, format: &CameraFormat) -> u64 {
+        let mut hasher = XxHash3_64::new();
+        (env!("CARGO_PKG_VERSION"), builtin::VERSION, format.width, format.height, format.history).hash(&mut hasher);
+        for Sample { image, origin, episode, .. } in &labels.samples {
+            (image, origin, episode).hash(&mut hasher);
+            if let Origin::File(path) = origin {
+                files::stamp_of(path).hash(&mut hasher);
+            }
+        }
+        hasher.finish()
+    }
+}
+
+/// Labels with their pictures decoded.
+#[doc(hidden)]
 pub struct FrameSet {
     pub labels: Labels,
-    pub observation: Observation,
+    pub observation: CameraFormat,
     /// For each sample, a hash of what the network sees. Labels and file names play no part.
     pub hashes: Vec<u64>,
     pub notes: Vec<String>,
@@ -31,11 +56,11 @@ pub struct FrameSet {
 
 impl FrameSet {
     /// Decodes every picture, and reports all that fail together.
-    pub fn load(labels: &Labels, observation: &Observation) -> Result<Self> {
-        let Observation { width, height, history, .. } = *observation;
+    pub fn load(labels: &Labels, observation: &CameraFormat) -> Result<Self> {
+        let CameraFormat { width, height, history, .. } = *observation;
         let samples = &labels.samples;
         let episode_starts = labels.episode_starts(history)?;
-        if labels.path.is_none() && width * 3 != height * 4 {
+        if labels.collection == Collection::Builtin && width * 3 != height * 4 {
             let problem = format!(
                 "are from DeepRacer's 4:3 camera, but the model takes {width}×{height}; give it its own frames with --labels"
             );
@@ -57,11 +82,7 @@ impl FrameSet {
             ));
         }
 
-        let decode = |origin: &&Origin| match origin {
-            Origin::File(path) => Picture::read(path, width, height),
-            Origin::Builtin(index) => Ok(Picture::resized(&builtin::render(*index), width, height)),
-        };
-        let decoded: Vec<_> = origins.par_iter().map(decode).collect();
+        let decoded: Vec<_> = origins.par_iter().map(|origin| origin.picture(width, height)).collect();
         let problem =
             |(sample, &at): (&Sample, &usize)| Some(format!("{}: {}", sample.place(), decoded[at].as_ref().err()?));
         let problems: Vec<String> = samples.iter().zip(&picture_of).filter_map(problem).collect();
@@ -86,7 +107,7 @@ impl FrameSet {
     }
 
     fn stretch_note(&self) -> Option<String> {
-        let Observation { width, height, .. } = self.observation;
+        let CameraFormat { width, height, .. } = self.observation;
         let stretched: Vec<usize> = (0..self.len())
             .filter(|&at| {
                 let (across, down) = self.picture(at).original_size;
@@ -121,9 +142,16 @@ impl FrameSet {
         &self.pictures[self.picture_of[sample]]
     }
 
-    /// Writes a sample's stack, oldest frame first, in the network's scale. A condition changes every frame alike.
+    /// A sample's stack, unchanged.
+    pub fn grey(&self, sample: usize) -> Vec<f32> {
+        let mut grey = vec![0.0; self.observation.values()];
+        self.observe(sample, None, &mut grey);
+        grey
+    }
+
+    /// Writes a sample's stack, oldest frame first, as grey from 0 to 255. A condition changes every frame alike.
     pub fn observe(&self, sample: usize, condition: Option<Condition>, out: &mut [f32]) {
-        let Observation { width, history, grey_weights, white, .. } = self.observation;
+        let CameraFormat { width, history, grey_weights, .. } = self.observation;
         let frames = stack(sample, self.episode_starts[sample], history);
         for (frame, plane) in frames.zip(out.chunks_exact_mut(self.observation.pixels())) {
             match condition {
@@ -132,9 +160,6 @@ impl FrameSet {
                 }
                 None => self.picture(frame).grey(grey_weights, [1.0; 3], plane),
             }
-        }
-        if white != 255.0 {
-            out.iter_mut().for_each(|grey| *grey *= white / 255.0);
         }
     }
 }

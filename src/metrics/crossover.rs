@@ -2,22 +2,28 @@
 
 use serde::{Deserialize, Serialize};
 
+/// How far a run has got towards a crossover.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Status {
+    /// Confidence has stayed above accuracy for long enough.
     Confirmed,
     /// The run ends inside a streak that is still too short.
     Tentative,
     /// The streak opens the run, so there is no crossing to see.
     FromStart,
+    /// Confidence has not stayed above accuracy.
     None,
     /// There is no confidence, or only one checkpoint.
     Undefined,
 }
 
+/// Whether and where confidence climbed past accuracy.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Crossover {
+    /// How sure that is.
     pub status: Status,
+    /// The first step of the streak.
     pub step: Option<u64>,
 }
 

@@ -2,24 +2,30 @@
 //!
 //! Everything here is arithmetic: no files, no engine, no clock. Whatever is undefined is `None`, never 0.
 
+#[doc(hidden)]
 pub mod bootstrap;
 mod crossover;
-pub mod curve;
+pub(crate) mod curve;
+#[doc(hidden)]
 pub mod rank;
-mod recommend;
+mod ranking;
 mod scorecard;
 pub mod summary;
+#[doc(hidden)]
+pub mod ties;
 
 use serde::{Deserialize, Serialize};
 
 pub use self::crossover::{Crossover, Status, crossover};
-pub use self::recommend::{Choice, rank_key, recommend};
-pub use self::scorecard::{Detail, GroupScores, Judge, Scorecard, Scores, StressScores, Stressed, Truth};
+pub(crate) use self::ranking::Ranking;
+pub use self::scorecard::{Detail, GroupScores, Scorecard, Scores, StressScores};
+pub(crate) use self::scorecard::{Judge, Stressed, Truth};
 use crate::policy::{Level, STRAIGHT_WITHIN_DEG};
 
 /// The choices that change a score.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Settings {
+    /// An angle under this many degrees either way is straight.
     pub straight_within_deg: f64,
     /// Checkpoints in a row that confirm a crossover.
     pub patience: usize,
@@ -47,7 +53,7 @@ pub fn credit(predicted: Level, label: Level) -> f64 {
 }
 
 /// Six decimals. Scores are rounded once, so that every file and every comparison sees the same number.
-pub fn rounded(value: f64) -> f64 {
+pub(crate) fn rounded(value: f64) -> f64 {
     (value * 1e6).round() / 1e6 + 0.0
 }
 
@@ -63,7 +69,7 @@ fn spread(values: &[f64]) -> Option<f64> {
 }
 
 /// How many samples have each level.
-pub fn tally(levels: impl IntoIterator<Item = Level>) -> [usize; 3] {
+pub(crate) fn tally(levels: impl IntoIterator<Item = Level>) -> [usize; 3] {
     let mut counts = [0; 3];
     levels.into_iter().for_each(|level| counts[level.index()] += 1);
     counts
@@ -81,6 +87,7 @@ impl Confusion {
         Self(counts)
     }
 
+    /// The sum of all cells.
     pub fn samples(&self) -> usize {
         self.0.as_flattened().iter().sum()
     }
@@ -103,6 +110,7 @@ impl Confusion {
         self.mean_of(|predicted, label| f64::from(predicted == label))
     }
 
+    /// The share of samples with this label that were answered with it.
     pub fn recall(&self, label: Level) -> Option<f64> {
         let row = self.0[label.index()];
         let total: usize = row.iter().sum();
@@ -123,7 +131,7 @@ impl Confusion {
 }
 
 /// The constant answer with the highest accuracy, and that accuracy. Straight wins a tie.
-pub fn baseline(labels: &[Level]) -> Option<(Level, f64)> {
+pub(crate) fn baseline(labels: &[Level]) -> Option<(Level, f64)> {
     let score = |answer| Some((answer, rounded(mean(labels.iter().map(|&label| credit(answer, label)))?)));
     [Level::RIGHT, Level::LEFT, Level::STRAIGHT].into_iter().filter_map(score).max_by(|a, b| a.1.total_cmp(&b.1))
 }

@@ -25,71 +25,122 @@ pub struct Truth {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Scores {
+    /// How many were scored.
     pub frames: usize,
+    /// The mean of the top action's probability.
     pub confidence: Option<f64>,
+    /// Its standard deviation over frames.
     pub confidence_sd: Option<f64>,
+    /// The mean [`credit`].
     pub accuracy: Option<f64>,
+    /// Its standard deviation over frames.
     pub accuracy_sd: Option<f64>,
+    /// The mean recall of the directions that occur.
     pub balanced_accuracy: Option<f64>,
+    /// The share of turns answered with the opposite turn.
     pub wrong_way: Option<f64>,
+    /// The low end of confidence's 95% interval.
     pub confidence_low: Option<f64>,
+    /// The high end.
     pub confidence_high: Option<f64>,
+    /// The low end of accuracy's 95% interval.
     pub accuracy_low: Option<f64>,
+    /// The high end.
     pub accuracy_high: Option<f64>,
+    /// The low end of balanced accuracy's 95% interval.
     pub balanced_accuracy_low: Option<f64>,
+    /// The high end.
     pub balanced_accuracy_high: Option<f64>,
+    /// The share of left frames answered left.
     pub recall_left: Option<f64>,
+    /// The same for straight.
     pub recall_straight: Option<f64>,
+    /// The same for right.
     pub recall_right: Option<f64>,
+    /// The share of all frames answered left.
     pub share_left: Option<f64>,
+    /// The same for straight.
     pub share_straight: Option<f64>,
+    /// The same for right.
     pub share_right: Option<f64>,
+    /// Confidence with the probabilities summed by direction.
     pub direction_confidence: Option<f64>,
+    /// Of the chosen actions, in m/s.
     pub mean_speed: Option<f64>,
+    /// The share answered with exactly the label.
     pub steer_exact: Option<f64>,
+    /// The cross-entropy of the labelled direction.
     pub steer_loss: Option<f64>,
+    /// Confidence for the accelerate head.
     pub accelerate_confidence: Option<f64>,
+    /// Its standard deviation over frames.
     pub accelerate_confidence_sd: Option<f64>,
+    /// Accuracy for the accelerate head.
     pub accelerate_accuracy: Option<f64>,
+    /// Its standard deviation over frames.
     pub accelerate_accuracy_sd: Option<f64>,
+    /// The share of pedal answers that are exactly the label.
     pub accelerate_exact: Option<f64>,
+    /// The cross-entropy of the labelled pedal.
     pub accelerate_loss: Option<f64>,
+    /// `steer_loss` plus λ times `accelerate_loss`.
     pub loss: Option<f64>,
+    /// The share of mirrored frames that get the mirrored answer.
     pub mirror_consistency: Option<f64>,
+    /// The share of stressed frames whose direction holds.
     pub stress_consistency: Option<f64>,
+    /// The mean balanced accuracy under stress.
     pub stress_balanced_accuracy: Option<f64>,
 }
 
+/// Some of the [`Scores`], on one group of frames.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct GroupScores {
+    /// Its name.
     pub group: String,
+    /// How many it has.
     pub frames: usize,
+    /// As [`Scores::confidence`].
     pub confidence: Option<f64>,
+    /// As [`Scores::accuracy`].
     pub accuracy: Option<f64>,
+    /// As [`Scores::balanced_accuracy`].
     pub balanced_accuracy: Option<f64>,
+    /// As [`Scores::wrong_way`].
     pub wrong_way: Option<f64>,
 }
 
+/// Some of the [`Scores`], under one stress.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct StressScores {
+    /// Such as `blur-strong`.
     pub condition: String,
+    /// As [`Scores::accuracy`].
     pub accuracy: Option<f64>,
+    /// As [`Scores::balanced_accuracy`].
     pub balanced_accuracy: Option<f64>,
     /// The share of frames whose direction holds. A constant answer gets 1, so read it with the shares.
     pub consistency: f64,
+    /// As [`Scores::share_left`].
     pub share_left: f64,
+    /// As [`Scores::share_straight`].
     pub share_straight: f64,
+    /// As [`Scores::share_right`].
     pub share_right: f64,
 }
 
 /// What does not fit in one row.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Detail {
+    /// `None` without labels.
     pub confusion: Option<Confusion>,
+    /// By name.
     pub groups: Vec<GroupScores>,
+    /// Empty unless it was stressed.
     pub stress: Vec<StressScores>,
 }
 
+#[doc(hidden)]
 #[derive(Clone, Debug, Default)]
 pub struct Scorecard {
     pub scores: Scores,

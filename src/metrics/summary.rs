@@ -4,20 +4,28 @@ use serde::{Deserialize, Serialize};
 
 use super::bootstrap::{Bootstrap, Interval};
 use super::{Crossover, Detail, Scores, Settings};
-use crate::policy::{Axis, Level, Observation};
+use crate::policy::{Axis, CameraFormat, Level};
 
-pub const FORMAT: u32 = 1;
+pub(crate) const FORMAT: u32 = 1;
 
+/// One run's scores and verdict.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Summary {
+    /// Rises only if a key is removed or changes its meaning.
     pub format: u32,
+    /// Which run.
     pub run: RunInfo,
     /// The engine that scored the newest results. Each row also names its own.
     pub engine: String,
+    /// Which frames.
     pub frames: FramesInfo,
+    /// How they were scored.
     pub settings: Settings,
+    /// `None` without labels.
     pub baseline: Option<Baseline>,
+    /// Where overfitting probably began.
     pub crossover: Crossover,
+    /// `None` if there is nothing to rank by.
     pub recommended: Option<Recommended>,
     /// What had to be assumed or left out, as sentences.
     pub notes: Vec<String>,
@@ -33,8 +41,10 @@ pub struct Summary {
     pub suspect_count: usize,
 }
 
+/// Which run a summary is of.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct RunInfo {
+    /// After its folder.
     pub name: String,
     /// Differs between runs that have used the same results folder.
     pub id: String,
@@ -42,18 +52,24 @@ pub struct RunInfo {
     pub location: String,
     /// The `model_metadata.json` or `policy.json` that it was scored with.
     pub description: serde_json::Value,
-    pub observation: Observation,
+    /// How its networks take pictures.
+    pub observation: CameraFormat,
+    /// The checkpoint that the trainer itself rates best.
     pub trainer_best_step: Option<u64>,
+    /// The last one that the trainer evaluated.
     pub trainer_last_step: Option<u64>,
 }
 
+/// Which frames a summary is of.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct FramesInfo {
     /// Equal for the same pictures with the same labels, in any order.
     pub id: String,
     /// The labels file or folder. `None` for the built-in frames.
     pub path: Option<String>,
+    /// The version of the built-in set, if that was used.
     pub builtin_version: Option<u32>,
+    /// How many there are.
     pub count: usize,
     /// Episodes, or distinct pictures.
     pub units: usize,
@@ -61,40 +77,55 @@ pub struct FramesInfo {
     pub label_counts: Option<[usize; 3]>,
 }
 
+/// One checkpoint's line in `scores.csv`.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Row {
+    /// Its file name.
     pub checkpoint: String,
+    /// The number in that name.
     pub step: Option<u64>,
+    /// On still frames.
     #[serde(flatten)]
     pub scores: Scores,
     /// The simulator's mean lap completion, in percent.
     pub training_completion: Option<f64>,
+    /// The same in the trainer's evaluations.
     pub evaluation_completion: Option<f64>,
     /// `best`, `last` or `best last`, by the trainer's own account.
     pub trainer_mark: Option<String>,
+    /// The engine that gave its outputs.
     pub engine: String,
     /// A hash of the checkpoint's bytes.
     pub fingerprint: String,
 }
 
+/// What does not fit in a checkpoint's row.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct CheckpointDetail {
+    /// Its file name.
     pub checkpoint: String,
+    /// Its confusion matrix, groups and stress.
     #[serde(flatten)]
     pub detail: Detail,
 }
 
+/// The best that a policy can do without looking.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Baseline {
+    /// The constant answer with the highest accuracy.
     pub answer: String,
+    /// That accuracy.
     pub accuracy: f64,
     /// What any constant answer gets.
     pub balanced_accuracy: f64,
 }
 
+/// The pick.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Recommended {
+    /// Its file name.
     pub checkpoint: String,
+    /// The number in that name.
     pub step: Option<u64>,
     /// The others that these frames can't tell apart from it.
     pub tied: Vec<String>,
@@ -102,6 +133,7 @@ pub struct Recommended {
     pub beats_constant: bool,
     /// Its most confident wrong answers, the opposite turns first.
     pub worst_frames: Vec<FrameNote>,
+    /// Its answers, for comparing it with another run's pick.
     pub by_frame: ByFrame,
 }
 
@@ -110,6 +142,7 @@ pub struct Recommended {
 pub struct ByFrame {
     /// L, S or R for each frame, in an order that is fixed by their pixels.
     pub labels: String,
+    /// The same for its answers.
     pub answers: String,
     /// Each frame's unit, separated by spaces.
     pub units: String,
@@ -117,7 +150,7 @@ pub struct ByFrame {
 
 impl ByFrame {
     /// From each frame's answer, label and unit.
-    pub fn new(frames: impl Iterator<Item = (Level, Level, usize)>) -> Self {
+    pub(crate) fn new(frames: impl Iterator<Item = (Level, Level, usize)>) -> Self {
         let letter = |level| &Axis::Steer.name(level)[..1];
         let (answers, labels, units): (String, String, Vec<String>) =
             frames.map(|(answer, label, unit)| (letter(answer), letter(label), unit.to_string())).collect();
@@ -125,7 +158,7 @@ impl ByFrame {
     }
 
     /// How far this pick's balanced accuracy is above the other's, on the same frames. `None` with too few units.
-    pub fn lead_over(&self, other: &Self) -> Option<(f64, Interval)> {
+    pub(crate) fn lead_over(&self, other: &Self) -> Option<(f64, Interval)> {
         let levels = |letters: &str| {
             letters.chars().map(|letter| Axis::Steer.parse(&letter.to_string())).collect::<Option<Vec<_>>>()
         };
@@ -140,11 +173,14 @@ impl ByFrame {
     }
 }
 
+/// A frame that was answered wrongly.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct FrameNote {
+    /// As the labels spell it.
     pub image: String,
     /// Finds the same pixels again, however the labels have changed.
     pub hash: String,
+    /// The right answer.
     pub label: String,
     /// The answer given, or the commonest wrong one.
     pub predicted: String,
@@ -152,13 +188,26 @@ pub struct FrameNote {
     pub strength: Option<f64>,
 }
 
+/// A checkpoint that could not be scored.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Failure {
+    /// Its file name.
     pub checkpoint: String,
+    /// Why.
     pub message: String,
 }
 
 impl Summary {
+    /// As `summary.json` holds it.
+    pub fn to_json(&self) -> String {
+        serde_json::to_string_pretty(self).expect("a summary has only text keys") + "\n"
+    }
+
+    /// All that its ranking depends on, apart from the checkpoints.
+    pub(crate) fn ranking_basis(&self) -> impl Serialize {
+        (&self.frames.id, self.settings.straight_within_deg, &self.run.description)
+    }
+
     /// The recommended checkpoint's row and detail.
     pub fn pick(&self) -> Option<(&Row, &Detail)> {
         let name = &self.recommended.as_ref()?.checkpoint;

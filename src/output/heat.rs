@@ -5,7 +5,7 @@ use image::{ImageBuffer, Luma, Rgb, RgbImage};
 use ndarray::Array2;
 
 use super::plot::{Anchor, Colour, Figure, INK, MUTED, PALETTE, ramp};
-use crate::explain::Explanation;
+use crate::evaluate::explain::Explanation;
 use crate::policy::{Action, ActionSpace, Axis, Head, Level};
 
 /// Even in lightness, and so readable without colour vision.

@@ -1,7 +1,10 @@
 //! The report: one page that loads nothing from outside. The template escapes every value.
 
+use std::collections::HashMap;
+
 use base64::prelude::{BASE64_STANDARD, Engine as _};
 use image::RgbImage;
+use ndarray::Array2;
 use serde_json::{Value, json};
 
 use super::plot::{self, NARROW, WIDE};
@@ -9,12 +12,20 @@ use super::{heat, png, score_text, verdict};
 use crate::metrics::curve::Curve;
 use crate::metrics::summary::{FrameNote, Summary};
 use crate::policy::{Axis, Level};
-use crate::run::Evidence;
 
 const TEMPLATE: &str = include_str!("report.html");
 const MAX_GROUPS: usize = 40;
 /// Pictures are shrunk to this many pixels across, which bounds the page's size.
 const MAX_PICTURE_SIZE: u32 = 160;
+
+/// The pictures that a summary speaks of. Both maps are keyed by a frame's hash.
+#[derive(Default)]
+pub struct Evidence {
+    pub pictures: HashMap<String, RgbImage>,
+    pub maps: HashMap<String, Array2<f32>>,
+    /// What could not be had, as sentences.
+    pub left_out: Vec<String>,
+}
 
 pub struct RunReport {
     pub summary: Summary,

@@ -1,13 +1,11 @@
 //! Draws and writes the results that are handed in. It computes no score.
 
-pub mod heat;
-pub mod html;
-pub mod plot;
-pub mod publish;
-pub mod table;
+pub(crate) mod csv;
+pub(crate) mod heat;
+pub(crate) mod html;
+pub(crate) mod plot;
+pub(crate) mod table;
 pub mod verdict;
-
-use std::io::Cursor;
 
 use image::RgbImage;
 
@@ -17,12 +15,20 @@ pub fn score_text(score: Option<f64>) -> String {
 }
 
 /// Replaces control characters, so that a name can't steer a terminal or break a line.
-pub fn printable(text: &str) -> String {
+pub(crate) fn printable(text: &str) -> String {
     text.replace(char::is_control, "\u{fffd}")
 }
 
-pub fn png(image: &RgbImage) -> Vec<u8> {
-    let mut bytes = Cursor::new(Vec::new());
-    image.write_to(&mut bytes, image::ImageFormat::Png).expect("a non-empty image always encodes into memory");
-    bytes.into_inner()
+/// Signed, so that it is never taken for a frame.
+pub(crate) fn png(image: &RgbImage) -> Vec<u8> {
+    let mut bytes = Vec::new();
+    let mut encode = || {
+        let mut encoder = png::Encoder::new(&mut bytes, image.width(), image.height());
+        encoder.set_color(png::ColorType::Rgb);
+        encoder.set_compression(png::Compression::Fast);
+        encoder.add_text_chunk("Software".into(), "drceval".into())?;
+        encoder.write_header()?.write_image_data(image)
+    };
+    encode().expect("a non-empty image always encodes into memory");
+    bytes
 }

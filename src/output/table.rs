@@ -6,7 +6,7 @@ use comfy_table::{CellAlignment, Table, presets};
 
 use super::{printable, score_text};
 use crate::metrics::summary::{Row, Summary};
-use crate::metrics::{Scores, rank_key};
+use crate::metrics::{Ranking, Scores};
 
 const MAX_ROWS: usize = 8;
 
@@ -24,8 +24,7 @@ pub fn aligned(header: Vec<String>, rows: impl IntoIterator<Item = Vec<String>>)
 /// Of a long run it shows both ends, the crossover, whatever is in `fresh` if that is one name, and the best.
 pub fn scores(summary: &Summary, fresh: &[String]) -> String {
     let rows = &summary.checkpoints;
-    let mut ranked: Vec<usize> = (0..rows.len()).collect();
-    ranked.sort_by_key(|&at| rank_key(&rows[at].scores));
+    let ranked = Ranking::of(rows).order;
     let crossover = rows.iter().position(|row| row.step.is_some() && row.step == summary.crossover.step);
     let named = rows.iter().position(|row| fresh == [row.checkpoint.clone()]);
     let mut shown = BTreeSet::new();

@@ -79,6 +79,7 @@ fn crossover_of(summary: &Summary) -> Option<String> {
     summary.baseline.is_some().then(|| crossover(summary.crossover, summary.settings.patience))
 }
 
+/// One sentence on a crossover that takes `patience` checkpoints to confirm.
 pub fn crossover(crossover: Crossover, patience: usize) -> String {
     let step = crossover.step.unwrap_or_default();
     match crossover.status {

@@ -26,14 +26,17 @@ impl Predictions {
     }
 }
 
+/// What one head does on one observation.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Decision {
+    /// What the car is told.
     pub action: Action,
+    /// Its direction, or its pedal.
     pub level: Level,
     /// The output that made the decision: the chosen action, or a continuous head's steering.
     pub output: usize,
-    /// The decision in one number, which [`Head::level_of`] reads: an action's position, or raw steering.
-    pub choice: f32,
+    /// The decision in one number, which is how it is saved: an action's position, or raw steering.
+    pub(crate) choice: f32,
     /// A probability for each action. Empty for a continuous head.
     pub probabilities: Vec<f64>,
     /// The probabilities summed by level. `None` for a continuous head.
@@ -46,6 +49,7 @@ impl Decision {
         self.probabilities.get(self.output).copied()
     }
 
+    /// Positive is left. `None` for a class.
     pub fn steering_deg(&self) -> Option<f64> {
         match self.action {
             Action::Drive { steering_deg, .. } => Some(steering_deg),
@@ -53,6 +57,7 @@ impl Decision {
         }
     }
 
+    /// In m/s, if the description gives one.
     pub fn speed(&self) -> Option<f64> {
         match self.action {
             Action::Drive { speed, .. } => speed,
@@ -62,18 +67,16 @@ impl Decision {
 }
 
 impl Head {
-    /// The level of a saved [`Decision::choice`]. `None` if this head has no such action.
-    pub fn level_of(&self, choice: f32, straight_within_deg: f64) -> Option<Level> {
+    /// The action that a saved [`Decision::choice`] stands for. `None` if this head has no such action.
+    pub(crate) fn action_of(&self, choice: f32) -> Option<Action> {
         match &self.space {
-            ActionSpace::Discrete(actions) => Some(actions.get(choice as usize)?.level(straight_within_deg)),
-            ActionSpace::Continuous { .. } => {
-                Some(self.decide(&[choice.into(), 0.0], Values::Linear, straight_within_deg).level)
-            }
+            ActionSpace::Discrete(actions) => actions.get(choice as usize).copied(),
+            ActionSpace::Continuous { .. } => Some(self.decide(&[choice.into(), 0.0], Values::Linear, 0.0).action),
         }
     }
 
     /// `raw` holds this head's [`width`](Head::width) outputs. Of equal actions, the first is chosen.
-    pub fn decide(&self, raw: &[f64], values: Values, straight_within_deg: f64) -> Decision {
+    pub(crate) fn decide(&self, raw: &[f64], values: Values, straight_within_deg: f64) -> Decision {
         match &self.space {
             ActionSpace::Discrete(actions) => {
                 let output = (0..raw.len()).fold(0, |best, at| if raw[at] > raw[best] { at } else { best });

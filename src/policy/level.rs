@@ -2,10 +2,13 @@
 
 use serde::{Deserialize, Serialize};
 
+/// What a head controls.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Axis {
+    /// Left, straight or right.
     Steer,
+    /// Brake, nothing or accelerate.
     Accelerate,
 }
 
@@ -41,15 +44,22 @@ impl Axis {
 /// It is not an output index, because every platform orders its outputs differently.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Level {
+    /// Left, or brake.
     Low,
+    /// Straight, or nothing.
     Neutral,
+    /// Right, or accelerate.
     High,
 }
 
 impl Level {
+    /// From low to high.
     pub const ALL: [Self; 3] = [Self::Low, Self::Neutral, Self::High];
+    /// The low end of steering.
     pub const LEFT: Self = Self::Low;
+    /// The middle.
     pub const STRAIGHT: Self = Self::Neutral;
+    /// The high end.
     pub const RIGHT: Self = Self::High;
 
     /// Its place in [`Level::ALL`].
@@ -57,6 +67,7 @@ impl Level {
         self as usize
     }
 
+    /// Its mirror image.
     pub fn opposite(self) -> Self {
         Self::ALL[2 - self.index()]
     }

@@ -10,9 +10,11 @@ use serde::{Deserialize, Serialize};
 /// An angle under this many degrees either way is STRAIGHT, unless the user says otherwise.
 pub const STRAIGHT_WITHIN_DEG: f64 = 5.0;
 
+/// A policy's input and outputs.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct PolicySpec {
-    pub observation: Observation,
+    /// How it takes pictures.
+    pub observation: CameraFormat,
     /// In output order. One head steers, and no two share an axis.
     pub heads: Vec<Head>,
 }
@@ -33,6 +35,25 @@ impl PolicySpec {
         matches!(self.heads[self.steering()].space, ActionSpace::Discrete(_))
     }
 
+    /// Whether the two differ in nothing but speeds.
+    pub(crate) fn steers_like(&self, other: &Self) -> bool {
+        let steering = |spec: &Self| {
+            let mut spec = spec.clone();
+            for head in &mut spec.heads {
+                match &mut head.space {
+                    ActionSpace::Continuous { speed, .. } => *speed = Range { low: 0.0, high: 0.0 },
+                    ActionSpace::Discrete(actions) => actions.iter_mut().for_each(|action| {
+                        if let Action::Drive { speed, .. } = action {
+                            *speed = None;
+                        }
+                    }),
+                }
+            }
+            spec
+        };
+        steering(self) == steering(other)
+    }
+
     /// Raw outputs a sample, over all heads.
     pub fn width(&self) -> usize {
         self.heads.iter().map(Head::width).sum()
@@ -41,8 +62,10 @@ impl PolicySpec {
 
 /// How frames become the network's input.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Observation {
+pub struct CameraFormat {
+    /// In pixels.
     pub width: usize,
+    /// In pixels.
     pub height: usize,
     /// Frames in a stack.
     pub history: usize,
@@ -52,24 +75,33 @@ pub struct Observation {
     pub white: f32,
 }
 
-impl Observation {
+impl CameraFormat {
     /// DeepRacer's camera.
     pub const CAMERA: Self =
         Self { width: 160, height: 120, history: 1, grey_weights: [0.299, 0.587, 0.114], white: 255.0 };
 
+    /// In one frame.
     pub fn pixels(&self) -> usize {
         self.width * self.height
     }
+
+    /// In a whole stack of frames.
+    pub fn values(&self) -> usize {
+        self.pixels() * self.history
+    }
 }
 
+/// One group of a network's outputs.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Head {
     /// The axis that this head is scored on. A DeepRacer head also sets a speed, which has no labels.
     pub axis: Axis,
+    /// What its outputs mean.
     pub space: ActionSpace,
 }
 
 impl Head {
+    /// Its number of outputs.
     pub fn width(&self) -> usize {
         match &self.space {
             ActionSpace::Discrete(actions) => actions.len(),
@@ -78,25 +110,38 @@ impl Head {
     }
 }
 
+/// What a head can choose from.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum ActionSpace {
     /// Output `i` scores action `i`.
     Discrete(Vec<Action>),
     /// Two unbounded outputs, steering and then speed.
-    Continuous { squash: Squash, steering_deg: Range, speed: Range },
+    Continuous {
+        /// How each is bounded.
+        squash: Squash,
+        /// Positive is left.
+        steering_deg: Range,
+        /// In m/s.
+        speed: Range,
+    },
 }
 
+/// One thing that the car can be told.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Action {
     /// Positive is left.
     Drive {
+        /// The front wheels' angle.
         steering_deg: f64,
+        /// In m/s. Scoring frames needs none.
         speed: Option<f64>,
     },
+    /// A direction or a pedal, with no angle or speed.
     Class(Level),
 }
 
 impl Action {
+    /// Its direction, or its pedal.
     pub fn level(self, straight_within_deg: f64) -> Level {
         match self {
             Self::Drive { steering_deg, .. } => Level::of_steering(steering_deg, straight_within_deg),
@@ -120,19 +165,25 @@ impl Action {
 /// How an unbounded output is brought into −1…1.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Squash {
+    /// Cut off at both ends, as clipped PPO does.
     Clamp,
+    /// Through tanh, as SAC does.
     Tanh,
 }
 
+/// What −1…1 is stretched to.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Range {
+    /// The value at −1.
     pub low: f64,
+    /// The value at 1.
     pub high: f64,
 }
 
 /// What a head's raw outputs are. This comes from the graph, never from the values.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Values {
+    /// They add up to 1.
     Probabilities,
     /// Logits, or a continuous head's means.
     Linear,

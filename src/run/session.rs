@@ -1,307 +1,245 @@
-//! Scores a run into a results folder, once or again and again.
+//! One pass over a run: recognise or read each checkpoint, settle which run it is, and fill in what that run lacks.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::path::Path;
-use std::sync::Arc;
 
-use rayon::prelude::*;
-
-use super::context::{Card, Context, conditions, found_hash, setup_of};
-use super::keep::Keeper;
-use super::ledger::{Entry, Setup, Sighting};
-use super::records::Records;
-use super::{Describer, Keep, Loaded, ResultsFolder, lanes, load, summarise};
-use crate::dialect::Description;
-use crate::engine::Engine;
-use crate::frames::{FrameSet, Labels};
-use crate::metrics::summary::{Failure, Row, Summary};
-use crate::metrics::{Judge, Settings, Truth};
-use crate::policy::{Axis, PolicySpec, Predictions};
-use crate::source::{Checkpoint, Run, Source};
+use super::read::{Due, Look, Read, Reader, load_copy};
+use super::stills::Stills;
+use super::{Job, Observer, Outcome};
+use crate::model::{Descriptions, Model, Setup};
+use crate::results::location::{places, refuse_misplaced};
+use crate::results::{Listing, ResultsFolder, SavedCheckpoint, SavedRun, is_folder_of_copies};
+use crate::source::{Checkpoint, Kind, Run, Source};
 use crate::{Error, Result};
 
-/// What to score on, and how.
-pub struct Job {
-    pub labels: Labels,
-    /// Replaces the description found with the models.
-    pub description: Option<Description>,
-    pub engine: Engine,
-    pub stress: bool,
-    pub settings: Settings,
-    pub keep: Keep,
-}
-
-impl Job {
-    pub fn new(labels: Labels) -> Self {
-        Self {
-            labels,
-            description: None,
-            engine: Engine::best(),
-            stress: false,
-            settings: Settings::default(),
-            keep: Keep::default(),
-        }
-    }
-}
-
-/// Follows long work, and may stop it.
-pub trait Observer: Sync {
-    /// About this many frames are about to go through networks.
-    fn begin(&self, _frames: usize) {}
-    fn advance(&self, _frames: usize) {}
-    /// Once true, no further checkpoint is started. Those already scored are saved.
-    fn stopped(&self) -> bool {
-        false
-    }
-}
-
-pub struct Silent;
-impl Observer for Silent {}
-
-#[derive(Default)]
-pub struct Outcome {
-    /// `None` if there was nothing new to say.
-    pub summary: Option<Summary>,
-    /// The checkpoints that were scored just now.
-    pub scored: Vec<Checkpoint>,
-    pub failed: Vec<(Checkpoint, Error)>,
-    /// Sentences about this pass alone.
-    pub notes: Vec<String>,
-}
-
-/// Which checkpoints a pass reads.
-pub(super) struct Pass<'a> {
-    /// Follows a growing run, and leaves alone the files that look untouched since they were scored.
-    pub live: bool,
+/// What a watcher knows that one listing does not show.
+pub(super) struct Live<'a> {
     /// Leaves these for a later pass.
     pub postponed: &'a dyn Fn(&Checkpoint) -> bool,
-    /// Gives a summary even if nothing new was scored.
-    pub always_summarise: bool,
+    /// The place was seen empty since the last pass.
     pub wiped: bool,
 }
 
+/// Scores runs into one results folder, and publishes its tables and plots.
 pub struct Session {
-    job: Job,
-    folder: ResultsFolder,
-    context: Option<Context>,
-    /// By fingerprint.
-    cards: HashMap<String, Card>,
+    pub(super) job: Job,
+    pub(super) folder: ResultsFolder,
+    pub(super) stills: Option<Stills>,
+}
+
+impl Outcome {
+    /// Returns the ledger's form of the checkpoints that were read.
+    fn absorb(&mut self, read: Read) -> Vec<SavedCheckpoint> {
+        self.failed.extend(read.failed);
+        self.notes.extend(read.notes);
+        let (listed, entries): (Vec<_>, _) = read.done.into_iter().unzip();
+        self.scored.extend(listed);
+        entries
+    }
 }
 
 impl Session {
+    /// Nothing is read until it is asked to score.
     pub fn new(job: Job, folder: ResultsFolder) -> Self {
-        Self { job, folder, context: None, cards: HashMap::new() }
+        Self { job, folder, stills: None }
     }
 
-    pub fn job(&self) -> &Job {
-        &self.job
-    }
-
+    /// The results folder.
     pub fn folder(&self) -> &Path {
         self.folder.path()
     }
 
-    /// The frames and the policy behind the latest summary.
-    pub fn scored_with(&self) -> Option<(&FrameSet, &PolicySpec)> {
-        self.context.as_ref().map(|context| (&*context.frames, &context.setup.spec))
-    }
-
-    /// The raw outputs behind a row of the latest summary.
-    pub fn predictions(&self, row: &Row) -> Option<Predictions> {
-        Some(self.context.as_ref()?.records.find(&row.fingerprint)?.predictions())
-    }
-
-    /// Scores every checkpoint of `run`, and adds them to the saved ones.
+    /// Adds the checkpoints of `run` to the saved ones. Outputs that are already saved are not worked out again.
     pub fn score(&mut self, source: &Source, run: &Run, observer: &dyn Observer) -> Result<Outcome> {
-        let describer = Describer::find(source, run, self.job.description.as_ref())?;
-        let pass = Pass { live: false, postponed: &|_| false, always_summarise: false, wiped: false };
-        self.pass(source, run, &describer, &pass, observer)
+        let descriptions = Descriptions::find(source, run, self.job.description.as_ref())?;
+        self.pass(Look { source, run, descriptions: &descriptions }, None, observer)
     }
 
-    pub(super) fn pass(
-        &mut self,
-        source: &Source,
-        run: &Run,
-        describer: &Describer,
-        pass: &Pass,
-        observer: &dyn Observer,
-    ) -> Result<Outcome> {
-        let mut entries = if pass.live { self.untouched(run, describer)? } else { Vec::new() };
-        let is_known =
-            |checkpoint: &Checkpoint| entries.binary_search_by_key(&checkpoint.step, |entry| entry.step).is_ok();
-        let mut due: Vec<&Checkpoint> = run
-            .checkpoints
-            .iter()
-            .filter(|checkpoint| !is_known(checkpoint) && !(pass.postponed)(checkpoint))
-            .collect();
-        // Steps that were saved before go first: they show whether this is the same run, even if the pass is stopped.
-        let saved = self.folder.ledger.latest_at(&run.origin);
-        due.sort_by_key(|checkpoint| saved.and_then(|saved| saved.at(checkpoint.step)).is_none());
-        let leftovers = saved.filter(|_| pass.live).map_or(&[][..], |saved| &saved.leftovers);
-        due.retain(|checkpoint| !leftovers.iter().any(|leftover| leftover.is(checkpoint)));
-
-        // Unless saved checkpoints have settled it, the first one that loads says what the run is.
+    /// Scores the run that lay in `source`, from its saved outputs and kept copies alone.
+    /// `None` if the results folder knows of no run there.
+    pub fn score_saved(&mut self, source: &Source, observer: &dyn Observer) -> Result<Option<Outcome>> {
+        refuse_misplaced(self.folder.path(), source, &self.job.labels)?;
+        let Some(at) = self.folder.runs().iter().rposition(|run| run.lay_in(source, self.folder.path())) else {
+            return Ok(None);
+        };
+        let mut setup = self.folder.runs()[at].setup.clone();
+        if let Some(given) = &self.job.description {
+            let unfit = || Error::input(&given.source, "does not fit the saved run's outputs; use its own metadata");
+            setup = setup.described_by(given).ok_or_else(unfit)?;
+        } else if let Some(edited) = Descriptions::expected(source).and_then(|found| setup.described_by(&found))
+            && edited.spec.steers_like(&setup.spec)
+        {
+            setup = edited;
+        }
+        self.folder.show(at);
+        self.prepare(setup)?;
         let mut outcome = Outcome::default();
-        let mut work: Vec<(&Checkpoint, Option<Loaded>)> = Vec::new();
-        for checkpoint in due {
-            if !(entries.is_empty() && work.is_empty()) {
-                work.push((checkpoint, None));
-                continue;
+        outcome.notes.push(format!("No checkpoint is left in {}, so these are its saved ones.", source.location()));
+        self.complete(None, &[], observer, &mut outcome)?;
+        self.conclude(None, &mut outcome)?;
+        Ok(Some(outcome))
+    }
+
+    pub(super) fn pass(&mut self, look: Look, live: Option<&Live>, observer: &dyn Observer) -> Result<Outcome> {
+        refuse_misplaced(self.folder.path(), look.source, &self.job.labels)?;
+        let mut outcome = Outcome { folder: self.folder.path().into(), ..Outcome::default() };
+        let (mut listing, mut unread) = self.recognise(look, live);
+        let setup = match first_that_loads(look, &mut unread, &mut outcome) {
+            Some((first, model)) => {
+                let setup = Setup::of(&model);
+                self.prepare(setup.clone())?;
+                let rest = unread.into_iter().map(|checkpoint| Due::Listed(look, checkpoint, None));
+                let due = std::iter::once(Due::Listed(look, first, Some(Box::new(model)))).chain(rest).collect();
+                listing.checkpoints.extend(outcome.absorb(self.read(due, observer)?));
+                listing.checkpoints.sort_by_key(|listed| listed.step);
+                Some(setup)
             }
-            match load(source, checkpoint, describer) {
-                Ok(loaded) => {
-                    self.adopt(setup_of(&loaded, describer))?;
-                    work.push((checkpoint, Some(loaded)));
-                }
-                Err(error) => outcome.failed.push((checkpoint.clone(), error)),
-            }
+            None => None,
+        };
+        let is_asked_for = |listed: &SavedCheckpoint| listing.named.as_ref().is_none_or(|name| *name == listed.name);
+        if !listing.checkpoints.iter().any(is_asked_for) {
+            return Ok(outcome);
         }
 
-        for (checkpoint, result) in self.score_all(source, describer, work, observer) {
-            match result {
-                Ok((fingerprint, card)) => {
-                    let (name, stamp) = (checkpoint.name(), checkpoint.entry.stamp.clone());
-                    entries.push(Entry { name, step: checkpoint.step, stamp, fingerprint: fingerprint.clone() });
-                    self.cards.insert(fingerprint, card);
-                    outcome.scored.push(checkpoint.clone());
-                }
-                Err(error @ Error::Write { .. }) => return Err(error),
-                Err(error) => outcome.failed.push((checkpoint.clone(), error)),
+        let is_new = |listed: &&SavedCheckpoint| self.folder.runs().iter().all(|run| run.find(listed).is_none());
+        outcome.newcomers = listing.checkpoints.iter().filter(is_new).map(|new| new.fingerprint.clone()).collect();
+        if !outcome.newcomers.is_empty() {
+            self.sample_copies(look.source)?;
+        }
+        outcome.notes.extend(self.folder.record(&listing, setup.as_ref(), std::mem::take(&mut self.job.same_run))?);
+
+        let Some(shown) = self.folder.runs().last() else { return Ok(outcome) };
+        listing.checkpoints.retain(|listed| shown.find(listed).is_some() && is_asked_for(listed));
+        let names: HashSet<&String> = listing.checkpoints.iter().map(|listed| &listed.name).collect();
+        outcome.scored.retain(|checkpoint| names.contains(&checkpoint.name()));
+        let setup = match setup {
+            Some(setup) if !outcome.scored.is_empty() => setup,
+            _ if shown.described == look.descriptions.hash() => shown.setup.clone(),
+            _ => {
+                let mut own = look.run.checkpoints.iter().filter(|listed| names.contains(&listed.name())).collect();
+                let Some((_, model)) = first_that_loads(look, &mut own, &mut outcome) else { return Ok(outcome) };
+                Setup::of(&model)
             }
+        };
+        self.prepare(setup)?;
+        if let (Some(stills), Some(_)) = (&self.stills, live) {
+            // Hours may pass before the next checkpoint, and the pictures may have been moved by then.
+            stills.frames(&self.job)?;
         }
+        self.complete(Some(look), &listing.checkpoints, observer, &mut outcome)?;
         outcome.scored.sort_by_key(|checkpoint| checkpoint.step);
-        if !outcome.scored.is_empty() || (pass.always_summarise && !entries.is_empty()) {
-            self.conclude(source, run, describer, pass, entries, &mut outcome)?;
-        }
+        self.conclude(Some(look), &mut outcome)?;
         Ok(outcome)
     }
 
-    /// The run's checkpoints that are already scored as this job wants, and have not changed since.
-    fn untouched(&mut self, run: &Run, describer: &Describer) -> Result<Vec<Entry>> {
-        let saved =
-            self.folder.ledger.latest_at(&run.origin).filter(|saved| saved.setup.found == found_hash(describer));
-        let Some(saved) = saved else { return Ok(Vec::new()) };
-        let same = |checkpoint: &Checkpoint| saved.at(checkpoint.step).filter(|entry| entry.is(checkpoint)).cloned();
-        let mut entries: Vec<Entry> = run.checkpoints.iter().filter_map(same).collect();
-        if !entries.is_empty() {
-            self.adopt(saved.setup.clone())?;
-            self.judge_saved(&entries);
+    /// Lists the checkpoints whose files are unchanged since they were read, and returns those that have to be.
+    fn recognise<'a>(&self, look: Look<'a>, live: Option<&Live>) -> (Listing, Vec<&'a Checkpoint>) {
+        let (Look { source, run, .. }, runs) = (look, self.folder.runs());
+        let saved = || runs.iter().flat_map(|run| &run.checkpoints);
+        let by_stamp: HashMap<(&str, &str), &SavedCheckpoint> = saved()
+            .flat_map(|saved| saved.stamps.iter().map(move |stamp| ((saved.name.as_str(), stamp.as_str()), saved)))
+            .collect();
+        let postponed = |checkpoint: &Checkpoint| live.is_some_and(|live| (live.postponed)(checkpoint));
+        let named = source.is_one_checkpoint().then(|| &run.checkpoints[0]);
+        // The files beside a named one are not read, but those that are known vouch for its run.
+        let beside = run.present.iter().filter(|other| named.is_some_and(|named| named.step != other.step));
+        let (mut checkpoints, mut unread) = (Vec::new(), Vec::new());
+        for (at, checkpoint) in run.checkpoints.iter().chain(beside).enumerate() {
+            match by_stamp.get(&(checkpoint.name().as_str(), run.stamp(checkpoint).as_str())) {
+                Some(saved) => checkpoints.push(look.entry(checkpoint, &saved.fingerprint, saved.sidecars.clone())),
+                None if at < run.checkpoints.len() && !postponed(checkpoint) => unread.push(checkpoint),
+                None => {}
+            }
         }
-        let complete = |(card, _): &Card| !self.job.stress || !card.detail.stress.is_empty();
-        entries.retain(|entry| self.cards.get(&entry.fingerprint).is_some_and(complete));
-        Ok(entries)
+        checkpoints.sort_by_key(|listed| listed.step);
+        // Steps that were saved before go first: they show whether this is the same run, even if the pass is stopped.
+        let steps: HashSet<_> = saved().map(|saved| saved.step).collect();
+        unread.sort_by_key(|checkpoint| !steps.contains(&checkpoint.step));
+        let waiting = |checkpoint: &&Checkpoint| {
+            postponed(checkpoint) && !checkpoints.iter().any(|known| known.step == checkpoint.step)
+        };
+        let written = run.present.iter().filter(|listed| !waiting(listed)).map(|listed| listed.file.written_ns);
+        let listing = Listing {
+            name: run.name.clone(),
+            location: if source.kind() == Kind::Archive { source.location() } else { source.locate(&run.folder) },
+            places: places(&run.origin, self.folder.path()),
+            description_identity: run.description_identity(),
+            listed_until_ns: written.max().unwrap_or_default(),
+            wiped: live.is_some_and(|live| live.wiped),
+            is_copy: is_folder_of_copies(run),
+            checkpoints,
+            named: named.map(Checkpoint::name),
+        };
+        (listing, unread)
     }
 
-    fn adopt(&mut self, setup: Setup) -> Result<()> {
-        if let Some(context) = self.context.as_mut().filter(|context| context.setup.meaning == setup.meaning) {
-            context.setup = setup;
-            return Ok(());
+    fn prepare(&mut self, setup: Setup) -> Result<()> {
+        if self.stills.as_ref().is_none_or(|stills| stills.setup != setup) {
+            self.stills = Some(Stills::new(&self.job, setup, &self.folder, self.stills.take())?);
         }
-        let labels = &self.job.labels;
-        let frames = match self.context.take().filter(|old| old.frames.observation == setup.spec.observation) {
-            Some(old) => old.frames,
-            None => Arc::new(FrameSet::load(labels, &setup.spec.observation)?),
-        };
-        let along = |axis| labels.samples.iter().map(|sample| sample.label(axis)).collect();
-        let groups = labels.samples.iter().map(|sample| sample.group.clone()).collect();
-        let truth =
-            Truth { steer: along(Axis::Steer), accelerate: along(Axis::Accelerate), groups, units: labels.units() };
-        let records = Records::open(&self.folder.state("outputs"), &setup.meaning, &frames.hashes)?;
-        self.context = Some(Context { setup, frames, judge: Judge::new(truth, self.job.settings), records });
-        self.cards.clear();
         Ok(())
     }
 
-    /// Makes the scorecards that are missing for `entries` from saved outputs, where there are any.
-    fn judge_saved(&mut self, entries: &[Entry]) {
-        let Some(context) = &self.context else { return };
-        let missing: Vec<&String> =
-            entries.iter().map(|entry| &entry.fingerprint).filter(|print| !self.cards.contains_key(*print)).collect();
-        let judge = |print: &&String| Some(((*print).clone(), context.judge(&context.records.find(print)?)));
-        let cards: Vec<_> = missing.par_iter().filter_map(judge).collect();
-        self.cards.extend(cards);
+    fn read(&self, due: Vec<Due>, observer: &dyn Observer) -> Result<Read> {
+        let Some(stills) = &self.stills else { return Ok(Read::default()) };
+        Reader { job: &self.job, folder: &self.folder, stills, observer }.read(due)
     }
 
-    fn score_all<'a>(
-        &self,
-        source: &Source,
-        describer: &Describer,
-        work: Vec<(&'a Checkpoint, Option<Loaded>)>,
-        observer: &dyn Observer,
-    ) -> Vec<(&'a Checkpoint, Result<(String, Card)>)> {
-        let Some(context) = self.context.as_ref().filter(|_| !work.is_empty()) else { return Vec::new() };
-        let size = |(checkpoint, loaded): &(&Checkpoint, Option<Loaded>)| match loaded {
-            Some(loaded) => loaded.files.iter().map(|(_, bytes)| bytes.len() as u64).sum(),
-            None => checkpoint.entry.size,
-        };
-        let (lanes, threads) =
-            lanes::plan(work.len(), work.iter().map(size).max().unwrap_or(0), rayon::current_num_threads());
-        observer.begin(work.len() * context.frames.len() * conditions(&self.job).len());
-        let keeper = self.keeper();
-        let score = |checkpoint: &Checkpoint, loaded: Option<Loaded>| {
-            let loaded = loaded.map_or_else(|| load(source, checkpoint, describer), Ok)?;
-            keeper.stage(&loaded)?;
-            let card = context.score(&loaded, &self.job, threads, observer)?;
-            keeper.rank(&card.0.scores, checkpoint.step, &loaded.network.fingerprint);
-            Ok((loaded.network.fingerprint, card))
-        };
-        let results = lanes::map(lanes, work, |(checkpoint, loaded)| {
-            (!observer.stopped()).then(|| (checkpoint, score(checkpoint, loaded)))
-        });
-        results.into_iter().flatten().collect()
+    /// A run that was saved without samples of its weights can still be recognised by its newest kept copy.
+    fn sample_copies(&mut self, source: &Source) -> Result<()> {
+        let unsampled =
+            |run: &&SavedRun| !run.checkpoints.iter().any(|saved| self.folder.has_weights(&saved.fingerprint));
+        let runs: Vec<SavedRun> = self.folder.runs().iter().filter(unsampled).cloned().collect();
+        for run in runs {
+            let mut keeper = self.folder.keeper(&self.job.keep, source.local_folder())?;
+            let newest = run.checkpoints.iter().rev().find_map(|saved| keeper.locate(saved));
+            if let Some(model) = newest.and_then(|path| load_copy(&path, None, &run.setup.description).ok()) {
+                self.folder.save_weights(&model.fingerprint, &model.graph.weight_sample())?;
+            }
+        }
+        Ok(())
     }
 
-    fn keeper(&self) -> Keeper<'_> {
-        Keeper::new(&self.job.keep, self.folder.state("staged"))
-    }
-
-    /// Commits what is known of the listed checkpoints, and sums up the run that they belong to.
-    fn conclude(
+    /// Evaluates whatever the shown run still lacks, from the `listed` files or else from kept copies.
+    fn complete(
         &mut self,
-        source: &Source,
-        run: &Run,
-        describer: &Describer,
-        pass: &Pass,
-        entries: Vec<Entry>,
+        look: Option<Look>,
+        listed: &[SavedCheckpoint],
+        observer: &dyn Observer,
         outcome: &mut Outcome,
     ) -> Result<()> {
-        let Some(Context { setup, records, .. }) = &self.context else { return Ok(()) };
-        let twins = |a: &str, b: &str| records.find(a).zip(records.find(b)).is_some_and(|(a, b)| a.agrees_with(&b));
-        let (saved, note) =
-            self.folder.ledger.record(Sighting { run, setup, entries, wiped: pass.wiped, live: pass.live }, twins);
-        outcome.notes.extend(note);
-        let mut steps: Vec<u64> = saved
-            .entries
-            .iter()
-            .map(|entry| entry.step)
-            .chain(run.present.iter().map(|listed| listed.step))
-            .flatten()
-            .collect();
-        steps.sort_unstable();
-        let simulator_note = saved.simulated.update(source, run, &steps);
-        let saved = saved.clone();
-        self.folder.commit()?;
-        self.judge_saved(&saved.entries);
-
-        let Some(context) = &self.context else { return Ok(()) };
-        let mut summary = summarise::summarise(source, run, &saved, context, &self.cards, self.job.engine);
-        summary.notes.extend(simulator_note);
-        let failure = |(checkpoint, error): &(Checkpoint, Error)| Failure {
-            checkpoint: checkpoint.name(),
-            message: error.to_string(),
-        };
-        summary.failed = outcome.failed.iter().map(failure).collect();
-        outcome.notes.extend(self.folder.make_way_for(&summary)?);
-        let reload = |row: &Row| {
-            load(
-                source,
-                run.present.iter().find(|listed| listed.step == row.step && listed.name() == row.checkpoint)?,
-                describer,
-            )
-            .ok()
-        };
-        self.keeper().settle(self.folder.path(), &summary, &context.setup, reload)?;
-        outcome.summary = Some(summary);
+        let mut keeper = self.folder.keeper(&self.job.keep, look.and_then(|look| look.source.local_folder()))?;
+        let (Some(shown), Some(stills)) = (self.folder.runs().last(), &self.stills) else { return Ok(()) };
+        let only_one = look.is_some_and(|look| look.source.is_one_checkpoint());
+        let mut due = Vec::new();
+        for saved in
+            shown.checkpoints.iter().filter(|saved| !stills.is_done(&self.job, &saved.name, &saved.fingerprint))
+        {
+            let name = listed.iter().find(|listed| listed.fingerprint == saved.fingerprint).map(|listed| &listed.name);
+            let file = look.and_then(|look| look.run.checkpoints.iter().find(|file| Some(&file.name()) == name));
+            match look.zip(file) {
+                Some((look, file)) => due.push(Due::Listed(look, file, None)),
+                None if only_one => {}
+                None => due.extend(keeper.locate(saved).map(Due::Copy)),
+            }
+        }
+        outcome.absorb(self.read(due, observer)?);
         Ok(())
     }
+}
+
+/// Takes checkpoints off the front of `queue` until one loads. It says what the run's models are.
+fn first_that_loads<'a>(
+    look: Look,
+    queue: &mut Vec<&'a Checkpoint>,
+    outcome: &mut Outcome,
+) -> Option<(&'a Checkpoint, Model)> {
+    while !queue.is_empty() {
+        let checkpoint = queue.remove(0);
+        match look.load(checkpoint) {
+            Ok(model) => return Some((checkpoint, model)),
+            Err(error) => outcome.failed.push((checkpoint.clone(), error)),
+        }
+    }
+    None
 }

@@ -11,7 +11,7 @@ use flate2::read::MultiGzDecoder;
 use flate2::write::GzEncoder;
 use twox_hash::XxHash3_64;
 
-use super::{Depth, Entry, Store};
+use super::{Depth, ListedFile, Store};
 use crate::files::{self, MB};
 use crate::{Error, Result};
 
@@ -62,6 +62,7 @@ struct Member {
     offset: u64,
     size: u64,
     stamp: String,
+    written_ns: u64,
     bytes: Option<Bytes>,
 }
 
@@ -99,7 +100,7 @@ impl Archive {
             let path = entry.path().map_err(failed)?;
             let key: PathBuf = path.components().filter(|part| matches!(part, Component::Normal(_))).collect();
             if super::Format::of(&key).is_some() {
-                files::check_size(format!("{location}/{}", key.display()), size, crate::graph::MAX_MODEL_BYTES)?;
+                files::check_size(format!("{location}/{}", key.display()), size, crate::model::graph::MAX_MODEL_BYTES)?;
             }
             let mut bytes = None;
             if files::has_extension(&key, &["pb", "onnx", "json"]) && cached + size <= CACHE_BYTES {
@@ -108,7 +109,8 @@ impl Archive {
             }
             // Times in an archive are often all the same, so they can't vouch for contents.
             let stamp = bytes.as_deref().map(|bytes| format!("{:x}", XxHash3_64::oneshot(bytes))).unwrap_or_default();
-            members.insert(key, Member { offset, size, stamp, bytes });
+            let written_ns = entry.header().mtime().unwrap_or_default().saturating_mul(1_000_000_000);
+            members.insert(key, Member { offset, size, stamp, written_ns, bytes });
         }
         // Reading to the end verifies the checksum, without which damaged weights would pass unseen.
         let mut rest = tar.into_inner();
@@ -127,13 +129,15 @@ fn read_exactly(reader: &mut impl Read, size: u64) -> io::Result<Bytes> {
 }
 
 impl Store for Archive {
-    fn list(&self, folder: &Path, depth: Depth) -> Result<Vec<Entry>> {
+    fn list(&self, folder: &Path, depth: Depth) -> Result<Vec<ListedFile>> {
         let inside =
             |key: &Path| if depth == Depth::Tree { key.starts_with(folder) } else { key.parent() == Some(folder) };
-        let entry = |(key, member): (&PathBuf, &Member)| Entry {
+        let entry = |(key, member): (&PathBuf, &Member)| ListedFile {
             key: key.clone(),
             size: member.size,
             stamp: member.stamp.clone(),
+            identity: String::new(),
+            written_ns: member.written_ns,
         };
         Ok(self.members.iter().filter(|(key, _)| inside(key)).map(entry).collect())
     }

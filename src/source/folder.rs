@@ -1,14 +1,12 @@
 //! Files on this machine.
 
-use std::fs::Metadata;
 use std::io::ErrorKind;
 use std::path::Path;
-use std::time::UNIX_EPOCH;
 
 use bytes::Bytes;
 use walkdir::WalkDir;
 
-use super::{Depth, Entry, Format, Store, layout};
+use super::{Depth, Format, ListedFile, Store, layout};
 use crate::{Error, Result, files};
 
 /// Deep enough for `data/minio/bucket/prefix/model/model_5.pb/xl.meta`.
@@ -18,7 +16,7 @@ const MAX_FILES: usize = 500_000;
 pub struct Folder;
 
 impl Store for Folder {
-    fn list(&self, folder: &Path, depth: Depth) -> Result<Vec<Entry>> {
+    fn list(&self, folder: &Path, depth: Depth) -> Result<Vec<ListedFile>> {
         let depth = if depth == Depth::Tree { MAX_DEPTH } else { 1 };
         let mut entries = Vec::new();
         for found in WalkDir::new(folder).min_depth(1).max_depth(depth).follow_links(true) {
@@ -33,7 +31,7 @@ impl Store for Folder {
                 // A broken link that is named like a checkpoint must fail when it is read, not go unnoticed.
                 Err(error) => {
                     let link = error.path().filter(|path| path.is_symlink() && Format::of(path).is_some());
-                    entries.extend(link.map(|path| Entry { key: path.into(), size: 0, stamp: String::new() }));
+                    entries.extend(link.map(|path| ListedFile { key: path.into(), ..Default::default() }));
                     continue;
                 }
             };
@@ -41,7 +39,13 @@ impl Store for Folder {
             if let Ok(about) = std::fs::metadata(found.path())
                 && about.is_file()
             {
-                entries.push(Entry { key: found.into_path(), size: about.len(), stamp: stamp(&about) });
+                entries.push(ListedFile {
+                    key: found.into_path(),
+                    size: about.len(),
+                    stamp: files::stamp(&about),
+                    identity: files::identity(&about),
+                    written_ns: files::nanos(about.modified()).unwrap_or_default(),
+                });
             }
             if entries.len() > MAX_FILES {
                 let problem = format!("holds more than {MAX_FILES} files; give the run's own folder");
@@ -58,14 +62,6 @@ impl Store for Folder {
     fn locate(&self, key: &Path) -> String {
         key.display().to_string()
     }
-}
-
-fn stamp(about: &Metadata) -> String {
-    let nanos = |time: std::io::Result<std::time::SystemTime>| {
-        time.ok().and_then(|time| time.duration_since(UNIX_EPOCH).ok()).unwrap_or_default().as_nanos()
-    };
-    // Unpacking and copying can preserve the time of modification, but not that of creation.
-    format!("{}-{}-{}", about.len(), nanos(about.modified()), nanos(about.created()))
 }
 
 pub fn refuse_minio_object(path: &Path) -> Result<()> {

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use super::{Entry, Source};
+use super::{ListedFile, Source};
 use crate::error::count;
 use crate::files::RESULTS_MARKER;
 use crate::{Error, Result, files};
@@ -16,7 +16,7 @@ pub(super) const MINIO_ADVICE: &str = "this is MinIO's own data folder, where ea
 const TRAINER_SERIES: &str = "model_#";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Format {
+pub(crate) enum Format {
     TensorFlow,
     Onnx,
 }
@@ -29,10 +29,11 @@ impl Format {
     }
 }
 
+/// A model file in a listing.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Checkpoint {
-    pub entry: Entry,
-    pub format: Format,
+    pub(crate) file: ListedFile,
+    pub(crate) format: Format,
     /// The N of `model_N`, or else the last number in its name.
     pub step: Option<u64>,
     /// Its name without the extension, and with `#` for the step.
@@ -56,59 +57,99 @@ fn split(path: &Path) -> (String, Option<u64>) {
 }
 
 /// The step in a checkpoint's file name.
-pub fn step_of(name: &str) -> Option<u64> {
+pub(crate) fn step_of(name: &str) -> Option<u64> {
     split(Path::new(name)).1
 }
 
 impl Checkpoint {
     /// Hidden files are not checkpoints: macOS leaves a `._model_5.pb` beside each real one.
-    fn of(entry: &Entry) -> Option<Self> {
-        let format = Format::of(&entry.key).filter(|_| !entry.name().starts_with('.'))?;
-        let (series, step) = split(&entry.key);
-        Some(Self { entry: entry.clone(), format, step, series })
+    fn of(file: &ListedFile) -> Option<Self> {
+        let format = Format::of(&file.key).filter(|_| !file.name().starts_with('.'))?;
+        let (series, step) = split(&file.key);
+        Some(Self { file: file.clone(), format, step, series })
     }
 
+    /// Its file name.
     pub fn name(&self) -> String {
-        self.entry.name()
+        self.file.name()
     }
 }
 
-pub(super) fn is_numbered(entries: &[Entry]) -> bool {
+/// What exporters call a file of weights that belongs to a checkpoint.
+pub(crate) fn weight_names(checkpoint: &str) -> [String; 2] {
+    [".data", "_data"].map(|ending| format!("{checkpoint}{ending}"))
+}
+
+pub(super) fn is_numbered(entries: &[ListedFile]) -> bool {
     entries.iter().filter_map(Checkpoint::of).any(|checkpoint| checkpoint.step.is_some())
 }
 
 /// One training run, as it was when listed.
 #[derive(Clone, Debug)]
 pub struct Run {
+    /// After the nearest folder whose name says something.
     pub name: String,
     /// Where it lies and how its files are named, such as `/runs/a/model_#`.
-    pub origin: String,
+    pub(crate) origin: String,
     /// The folder that holds its checkpoints.
-    pub folder: PathBuf,
+    pub(crate) folder: PathBuf,
     /// The checkpoints that were asked for, by step.
     pub checkpoints: Vec<Checkpoint>,
     /// All of the run's checkpoints in the folder, whether asked for or not.
-    pub present: Vec<Checkpoint>,
+    pub(crate) present: Vec<Checkpoint>,
     /// Everything in the folder.
-    pub files: Vec<Entry>,
-    pub notes: Vec<String>,
+    pub(crate) files: Vec<ListedFile>,
+    pub(crate) notes: Vec<String>,
 }
 
 impl Run {
     /// Whether the trainer has said that it is done.
     pub fn is_finished(&self) -> bool {
-        self.files.iter().any(|entry| entry.name() == ".finished")
+        self.files.iter().any(|file| file.name() == ".finished")
     }
 
-    pub(super) fn of_file(source: &Source, file: &Path, files: Vec<Entry>) -> Result<Self> {
-        let named = files.iter().find(|entry| entry.key == file).and_then(Checkpoint::of);
-        let named = named.ok_or_else(|| Error::Missing { file: source.locate(file) })?;
+    /// Changes whenever a checkpoint's file does, or a file of weights that is named after it.
+    pub(crate) fn stamp(&self, checkpoint: &Checkpoint) -> String {
+        let mut stamp = checkpoint.file.stamp.clone();
+        if checkpoint.format == Format::Onnx {
+            let weights = weight_names(&checkpoint.name()).map(|name| checkpoint.file.key.with_file_name(name));
+            let found = self.files.iter().filter(|file| weights.iter().any(|key| key.as_os_str() == file.key));
+            for file in found {
+                if file.stamp.is_empty() {
+                    return String::new();
+                }
+                stamp += &file.stamp;
+            }
+        }
+        stamp
+    }
+
+    /// Identifies the very file that describes the checkpoints, if it lies beside them.
+    pub(crate) fn description_identity(&self) -> String {
+        self.files.iter().filter(|file| file.is_description()).map(|file| file.identity.as_str()).collect()
+    }
+
+    /// Reads a checkpoint's file, and then the named files of weights beside it.
+    pub(crate) fn read_files(
+        &self,
+        source: &Source,
+        checkpoint: &Checkpoint,
+        sidecars: &[String],
+        limit: u64,
+    ) -> Option<Vec<(String, bytes::Bytes)>> {
+        let read = |name: &String| Some((name.clone(), source.read(&self.folder.join(name), limit).ok()?));
+        std::iter::once(&checkpoint.name()).chain(sidecars).map(read).collect()
+    }
+
+    pub(super) fn of_file(source: &Source, key: &Path, files: Vec<ListedFile>) -> Result<Self> {
+        let named = files.iter().find(|file| file.key == key).and_then(Checkpoint::of);
+        let named = named.ok_or_else(|| Error::Missing { file: source.locate(key) })?;
         let present = files.iter().filter_map(Checkpoint::of).filter(|other| other.series == named.series).collect();
         Ok(Self { present, ..Self::new(source, &source.root, vec![named], files, Vec::new()) })
     }
 
-    pub(super) fn in_tree(source: &Source, entries: Vec<Entry>) -> Result<Self> {
-        let results: Vec<&Path> = (entries.iter().flat_map(|entry| entry.key.ancestors()))
+    pub(super) fn in_tree(source: &Source, entries: Vec<ListedFile>) -> Result<Self> {
+        let results: Vec<&Path> = (entries.iter().flat_map(|file| file.key.ancestors()))
             .filter(|folder| folder.ends_with(RESULTS_MARKER))
             .filter_map(Path::parent)
             .filter(|folder| folder.starts_with(&source.root))
@@ -117,12 +158,12 @@ impl Run {
             let inside = folder.strip_prefix(&source.root).unwrap_or(folder);
             inside.iter().any(|part| part.to_string_lossy().starts_with('.') || part == "__MACOSX")
         };
-        let mut folders: BTreeMap<&Path, Vec<Entry>> = BTreeMap::new();
-        for entry in &entries {
-            folders.entry(entry.key.parent().unwrap_or(Path::new(""))).or_default().push(entry.clone());
+        let mut folders: BTreeMap<&Path, Vec<ListedFile>> = BTreeMap::new();
+        for file in &entries {
+            folders.entry(file.key.parent().unwrap_or(Path::new(""))).or_default().push(file.clone());
         }
         folders.retain(|folder, files| {
-            files.iter().any(|entry| Checkpoint::of(entry).is_some())
+            files.iter().any(|file| Checkpoint::of(file).is_some())
                 && !hidden(folder)
                 && !results.iter().any(|results| folder.starts_with(results))
         });
@@ -145,7 +186,7 @@ impl Run {
         }
     }
 
-    pub(super) fn in_folder(source: &Source, folder: &Path, files: Vec<Entry>) -> Result<Self> {
+    pub(super) fn in_folder(source: &Source, folder: &Path, files: Vec<ListedFile>) -> Result<Self> {
         let mut series: BTreeMap<String, Vec<Checkpoint>> = BTreeMap::new();
         for checkpoint in files.iter().filter_map(Checkpoint::of) {
             series.entry(checkpoint.series.clone()).or_default().push(checkpoint);
@@ -192,12 +233,12 @@ impl Run {
         source: &Source,
         folder: &Path,
         checkpoints: Vec<Checkpoint>,
-        files: Vec<Entry>,
+        files: Vec<ListedFile>,
         notes: Vec<String>,
     ) -> Self {
         let first = &checkpoints[0];
         let name = match first.step.is_none() && first.series != "model" {
-            true => first.entry.key.file_stem().unwrap_or_default().to_string_lossy().into_owned(),
+            true => first.file.key.file_stem().unwrap_or_default().to_string_lossy().into_owned(),
             false => source.name_of(folder),
         };
         let origin = source.locate(&folder.join(&first.series));
@@ -206,20 +247,20 @@ impl Run {
 }
 
 /// Says what a place holds instead of checkpoints.
-fn nothing_in(source: &Source, entries: &[Entry]) -> Error {
-    let minio_object = |entry: &Entry| entry.name() == "xl.meta" && entry.key.parent().and_then(Format::of).is_some();
+fn nothing_in(source: &Source, entries: &[ListedFile]) -> Error {
+    let minio_object = |file: &ListedFile| file.name() == "xl.meta" && file.key.parent().and_then(Format::of).is_some();
     if entries.iter().any(minio_object) {
         return Error::input(source.location(), MINIO_ADVICE);
     }
-    let hint = if let Some(archive) = entries.iter().find(|entry| super::archive::is_archive(&entry.key)) {
+    let hint = if let Some(archive) = entries.iter().find(|file| super::archive::is_archive(&file.key)) {
         format!("it does hold an archive, so try --model {}", source.locate(&archive.key))
-    } else if entries.iter().any(|entry| entry.name().contains(".ckpt")) {
+    } else if entries.iter().any(|file| file.name().contains(".ckpt")) {
         CKPT_ADVICE.into()
     } else {
         "no model_N.pb or .onnx file was found in it or below it; give the run's own folder".into()
     };
-    let finished = entries.iter().any(|entry| entry.name() == ".finished");
-    let empty = !entries.iter().any(Entry::is_description);
+    let finished = entries.iter().any(|file| file.name() == ".finished");
+    let empty = !entries.iter().any(ListedFile::is_description);
     Error::NoCheckpoints { location: source.location(), hint, empty, finished }
 }
 

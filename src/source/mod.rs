@@ -1,28 +1,34 @@
 //! Finds a run's checkpoints and fetches them, from a folder, an archive or S3. Nothing here writes to a source.
 
-pub mod archive;
+pub(crate) mod archive;
 mod folder;
 mod layout;
 mod s3;
+pub(crate) mod trainer;
 
 use std::path::{Path, PathBuf};
 
 use bytes::Bytes;
 
-pub use self::layout::{Checkpoint, Format, Run, step_of};
+pub use self::layout::{Checkpoint, Run};
+pub(crate) use self::layout::{Format, step_of, weight_names};
 pub use self::s3::S3Options;
 use crate::{Error, Result, files};
 
 /// A file in a [`Store`].
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Entry {
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub(crate) struct ListedFile {
     pub key: PathBuf,
     pub size: u64,
     /// Changes whenever the file is written again.
     pub stamp: String,
+    /// Differs for a file that was deleted and made anew. Empty in an archive.
+    pub identity: String,
+    /// When it was last written, in nanoseconds since 1970 by its own store's clock.
+    pub written_ns: u64,
 }
 
-impl Entry {
+impl ListedFile {
     pub fn name(&self) -> String {
         files::name(&self.key)
     }
@@ -41,7 +47,7 @@ enum Depth {
 
 trait Store: Send + Sync {
     /// The files in `folder`. A folder that is not there has none.
-    fn list(&self, folder: &Path, depth: Depth) -> Result<Vec<Entry>>;
+    fn list(&self, folder: &Path, depth: Depth) -> Result<Vec<ListedFile>>;
 
     /// Fails with [`Error::Missing`] if there is no such file.
     fn read(&self, key: &Path, limit: u64) -> Result<Bytes>;
@@ -51,7 +57,7 @@ trait Store: Send + Sync {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Kind {
+pub(crate) enum Kind {
     Folder,
     Archive,
     S3,
@@ -123,39 +129,39 @@ impl Source {
         Ok(Self::new(Box::new(archive::Archive::open(packed, location)?), Kind::Archive, PathBuf::new(), false, title))
     }
 
-    pub fn kind(&self) -> Kind {
+    pub(crate) fn kind(&self) -> Kind {
         self.kind
     }
 
-    pub fn is_one_checkpoint(&self) -> bool {
+    pub(crate) fn is_one_checkpoint(&self) -> bool {
         self.file.is_some()
     }
 
     /// The folder on this machine that was named, or that holds the named checkpoint.
-    pub fn local_folder(&self) -> Option<&Path> {
+    pub(crate) fn local_folder(&self) -> Option<&Path> {
         (self.kind == Kind::Folder).then_some(&self.root)
     }
 
-    pub fn locate(&self, key: &Path) -> String {
+    pub(crate) fn locate(&self, key: &Path) -> String {
         self.store.locate(key)
     }
 
     /// The key of the folder that is searched.
-    pub fn root(&self) -> &Path {
+    pub(crate) fn root(&self) -> &Path {
         &self.root
     }
 
     /// The folder that is searched, as a path or URL.
-    pub fn location(&self) -> String {
+    pub(crate) fn location(&self) -> String {
         self.locate(&self.root)
     }
 
-    pub fn read(&self, key: &Path, limit: u64) -> Result<Bytes> {
+    pub(crate) fn read(&self, key: &Path, limit: u64) -> Result<Bytes> {
         self.store.read(key, limit)
     }
 
     /// Like [`Source::read`], for a file that need not be there.
-    pub fn read_optional(&self, key: &Path, limit: u64) -> Result<Option<Bytes>> {
+    pub(crate) fn read_optional(&self, key: &Path, limit: u64) -> Result<Option<Bytes>> {
         match self.read(key, limit) {
             // Keys that are limited to one prefix are denied what lies above it.
             Err(Error::Missing { .. } | Error::Denied { .. }) => Ok(None),
@@ -164,15 +170,15 @@ impl Source {
     }
 
     /// The files directly inside `folder`.
-    pub fn list(&self, folder: &Path) -> Result<Vec<Entry>> {
+    pub(crate) fn list(&self, folder: &Path) -> Result<Vec<ListedFile>> {
         self.store.list(folder, Depth::Children)
     }
 
     /// Finds the one run that is there now.
     pub fn find_run(&self) -> Result<Run> {
         let top = self.list(&self.root)?;
-        if let Some(file) = &self.file {
-            return Run::of_file(self, file, top);
+        if let Some(named) = &self.file {
+            return Run::of_file(self, named, top);
         }
         if layout::is_numbered(&top) {
             return Run::in_folder(self, &self.root, top);
@@ -184,7 +190,7 @@ impl Source {
     }
 
     /// Looks again at a run found earlier. While it stays where it was, this lists only its own folder.
-    pub fn refresh(&self, run: &Run) -> Result<Run> {
+    pub(crate) fn refresh(&self, run: &Run) -> Result<Run> {
         match Run::in_folder(self, &run.folder, self.list(&run.folder)?) {
             Err(Error::NoCheckpoints { .. }) => self.find_run(),
             found => found,
@@ -192,10 +198,18 @@ impl Source {
     }
 
     /// Names the run that is, or will be, in `folder`, after the nearest folder whose name says something.
-    fn name_of(&self, folder: &Path) -> String {
-        let generic = ["model", "agent", "sagemaker-artifacts"];
-        let telling =
-            folder.ancestors().map(files::name).find(|name| !name.is_empty() && !generic.contains(&name.as_str()));
-        telling.unwrap_or_else(|| self.title.clone())
+    pub(crate) fn name_of(&self, folder: &Path) -> String {
+        telling_name(folder).unwrap_or_else(|| self.title.clone())
     }
+
+    /// The file or folder that was named, as a path or URL.
+    pub(crate) fn named(&self) -> String {
+        self.locate(self.file.as_ref().unwrap_or(&self.root))
+    }
+}
+
+/// The name of the nearest folder that is not called what every run's is.
+pub(crate) fn telling_name(folder: &Path) -> Option<String> {
+    let generic = ["model", "agent", "sagemaker-artifacts"];
+    folder.ancestors().map(files::name).find(|name| !name.is_empty() && !generic.contains(&name.as_str()))
 }

@@ -22,7 +22,7 @@ use aws_sdk_s3::error::{ProvideErrorMetadata, SdkError};
 use bytes::Bytes;
 use tokio::runtime::Runtime;
 
-use super::{Depth, Entry, Store};
+use super::{Depth, ListedFile, Store};
 use crate::{Error, Result, files};
 
 const ATTEMPTS: u32 = 3;
@@ -34,8 +34,11 @@ const MAX_KEYS: usize = 500_000;
 /// How to reach S3. What is left unset comes from the usual AWS variables and files.
 #[derive(Clone, Default)]
 pub struct S3Options {
+    /// The server, if it is not Amazon's.
     pub endpoint: Option<String>,
+    /// The AWS profile whose keys to use.
     pub profile: Option<String>,
+    /// The bucket's region.
     pub region: Option<String>,
     /// An access key and its secret.
     pub keys: Option<(String, String)>,
@@ -175,7 +178,7 @@ fn object_key(key: &Path) -> String {
 }
 
 impl Store for S3 {
-    fn list(&self, folder: &Path, depth: Depth) -> Result<Vec<Entry>> {
+    fn list(&self, folder: &Path, depth: Depth) -> Result<Vec<ListedFile>> {
         // The slash keeps `run-1` from also matching `run-10`.
         let prefix = format!("{}/", object_key(folder));
         let request = self.client.list_objects_v2().bucket(&self.bucket).prefix(prefix.trim_start_matches('/'));
@@ -187,7 +190,8 @@ impl Store for S3 {
                 let size = object.size().unwrap_or(0).max(0) as u64;
                 let written = object.last_modified().map(|time| time.as_nanos()).unwrap_or_default();
                 let stamp = format!("{size}-{written}-{}", object.e_tag().unwrap_or_default().trim_matches('"'));
-                entries.push(Entry { key: PathBuf::from(key), size, stamp });
+                let identity = format!("{}/{key} {written}", self.bucket);
+                entries.push(ListedFile { key: PathBuf::from(key), size, identity, stamp, written_ns: written as u64 });
             }
             if entries.len() > MAX_KEYS {
                 return Err(Error::input(

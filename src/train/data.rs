@@ -7,8 +7,8 @@ use rand::seq::SliceRandom;
 use rand_chacha::ChaCha8Rng;
 use rayon::prelude::*;
 
-use crate::frames::{Labels, Origin, Picture, Sample, stack};
-use crate::policy::{Axis, Observation};
+use crate::frames::{Labels, Picture, Sample, stack};
+use crate::policy::{Axis, CameraFormat};
 use crate::{Error, Result};
 
 /// Frames in a stack, where the labels are a recording.
@@ -16,7 +16,7 @@ const RECORDING_HISTORY: usize = 5;
 const MAX_INPUT_VALUES: usize = 1 << 19;
 
 pub struct Dataset {
-    pub observation: Observation,
+    pub observation: CameraFormat,
     /// A head for each.
     pub axes: Vec<Axis>,
     samples: Vec<Sample>,
@@ -36,11 +36,7 @@ pub struct Split {
 }
 
 fn read(sample: &Sample, width: usize, height: usize) -> Result<Picture, String> {
-    match &sample.origin {
-        Origin::File(path) => Picture::read(path, width, height),
-        Origin::Builtin(index) => Ok(Picture::resized(&crate::frames::builtin::render(*index), width, height)),
-    }
-    .map_err(|problem| format!("{}: {problem}", sample.place()))
+    sample.origin.picture(width, height).map_err(|problem| format!("{}: {problem}", sample.place()))
 }
 
 impl Dataset {
@@ -66,7 +62,7 @@ impl Dataset {
         let axes: Vec<Axis> =
             [Axis::Steer, Axis::Accelerate].into_iter().filter(|&axis| sample.label(axis).is_some()).collect();
         let (first_name, has_pedal) = (first.name(), sample.accelerate.is_some());
-        let observation = Observation { width, height, history, ..Observation::CAMERA };
+        let observation = CameraFormat { width, height, history, ..CameraFormat::CAMERA };
         let mut set = Self {
             observation,
             axes,
@@ -151,7 +147,7 @@ impl Dataset {
 
     /// The samples' stacks, channels first, exactly as scoring would feed them.
     pub(super) fn inputs(&self, samples: &[usize]) -> Result<Vec<f32>> {
-        let Observation { width, height, history, grey_weights, .. } = self.observation;
+        let CameraFormat { width, height, history, grey_weights, .. } = self.observation;
         let frames: Vec<usize> = samples.iter().flat_map(|&at| stack(at, self.episode_starts[at], history)).collect();
         let mut inputs = vec![0.0; frames.len() * width * height];
         let fill = |(plane, &frame): (&mut [f32], &usize)| {

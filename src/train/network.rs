@@ -10,11 +10,11 @@ use rand_chacha::ChaCha8Rng;
 use rayon::prelude::*;
 
 use super::Dataset;
-use crate::dialect::policy_file::{self, HeadEntry, Input, PolicyFile};
-use crate::graph::Port;
-use crate::graph::build::Builder;
-use crate::graph::build::Setting::{Float, Ints};
-use crate::policy::{Axis, Level, Observation};
+use crate::model::dialect::policy_file::{self, HeadEntry, Input, PolicyFile};
+use crate::model::graph::Port;
+use crate::model::graph::build::Builder;
+use crate::model::graph::build::Setting::{Float, Ints};
+use crate::policy::{Axis, CameraFormat, Level};
 
 /// Output channels and kernel size. Each has stride 2, and is padded so that the picture just halves.
 const CONVOLUTIONS: [(usize, usize); 4] = [(16, 5), (32, 3), (32, 3), (16, 3)];
@@ -30,7 +30,7 @@ pub fn classes(axis: Axis) -> [(&'static str, Level); 3] {
 
 /// What `score` needs to know about a network trained on `data`.
 pub fn describe(data: &Dataset) -> PolicyFile {
-    let Observation { width, height, history, grey_weights, white } = data.observation;
+    let CameraFormat { width, height, history, grey_weights, white } = data.observation;
     let head = |&axis: &Axis| {
         let name = if axis == Axis::Steer { "steer" } else { "accelerate" };
         HeadEntry {
@@ -65,7 +65,7 @@ impl Network {
             let values: Vec<f32> = (0..shape.iter().product()).map(|_| rng.random_range(-bound..bound)).collect();
             Param::from_tensor(Tensor::from_data(TensorData::new(values, shape), device))
         }
-        let Observation { mut width, mut height, history: mut from, .. } = data.observation;
+        let CameraFormat { mut width, mut height, history: mut from, .. } = data.observation;
         let (mut convolutions, mut norms) = (Vec::new(), Vec::new());
         for (to, kernel) in CONVOLUTIONS {
             let padding = PaddingConfig2d::Explicit(kernel / 2, kernel / 2, kernel / 2, kernel / 2);
@@ -118,7 +118,7 @@ impl Network {
             builder.floats(&tensor.dims().map(|size| size as i64), &values(tensor))
         }
         let (policy, mut builder) = (describe(data), Builder::default());
-        let Observation { width, height, history, .. } = data.observation;
+        let CameraFormat { width, height, history, .. } = data.observation;
         builder.input(&Port::new(INPUT, vec![None, Some(history), Some(height), Some(width)]));
         let (mean, spread) =
             (builder.floats(&[], &[data.mean_and_spread.0]), builder.floats(&[], &[data.mean_and_spread.1]));
@@ -163,7 +163,8 @@ impl Network {
 /// That layer is half of the work and its input needs no gradient. Unfolded once, both of its passes
 /// are plain matrix products, which burn runs several times faster than its strided convolution.
 pub fn patches(data: &Dataset, greys: &[f32], device: &Device) -> Tensor<4> {
-    let (Observation { width, height, history, .. }, (mean, spread)) = (data.observation.clone(), data.mean_and_spread);
+    let (CameraFormat { width, height, history, .. }, (mean, spread)) =
+        (data.observation.clone(), data.mean_and_spread);
     let (kernel, [rows, columns]) = (CONVOLUTIONS[0].1, [height, width].map(|size| size.div_ceil(2)));
     let (pad, each) = (kernel / 2, kernel * kernel * rows * columns);
     let mut patches = vec![0.0; greys.len() / (width * height) * each];

@@ -53,10 +53,11 @@ fn one_bad_checkpoint_costs_the_others_nothing() {
 fn a_graph_cut_off_between_any_two_nodes_gets_no_score() {
     let whole = fs::read(testdata("kinds/keras3-discrete/model_1.pb")).unwrap();
     let description =
-        drceval::dialect::Description::read(testdata("kinds/keras3-discrete/model_metadata.json").as_ref()).unwrap();
+        drceval::model::dialect::Description::read(testdata("kinds/keras3-discrete/model_metadata.json").as_ref())
+            .unwrap();
     let (mut rest, mut cuts) = (&whole[..], 0);
     while let [0x0a, after @ ..] = rest {
-        let graph = drceval::graph::Graph::from_tensorflow(whole[..whole.len() - rest.len()].to_vec().into());
+        let graph = drceval::model::graph::Graph::from_tensorflow(whole[..whole.len() - rest.len()].to_vec().into());
         assert!(graph.and_then(|graph| description.bind(&graph)).is_err(), "after {cuts} nodes");
         rest = after;
         let length = prost::decode_length_delimiter(&mut rest).unwrap();

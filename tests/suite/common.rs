@@ -1,12 +1,14 @@
 use std::collections::HashMap;
 use std::fs;
+use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 use std::time::{Duration, Instant};
 
-use drceval::graph::Port;
-use drceval::graph::build::Builder;
-use drceval::graph::build::Setting::Ints;
+use drceval::model::graph::Port;
+use drceval::model::graph::build::Builder;
+use drceval::model::graph::build::Setting::Ints;
+use rand::{RngExt, SeedableRng};
 use serde_json::Value;
 
 /// Outputs 0, 1 and 2 are LEFT, STRAIGHT and RIGHT.
@@ -79,22 +81,77 @@ pub fn correlation(a: &[f64], b: &[f64]) -> f64 {
     a.dot(&b) / (a.dot(&a) * b.dot(&b)).sqrt()
 }
 
-/// An ONNX policy whose logits are `bias`, plus `slopes` times the frame's mean grey.
-pub fn linear_model(slopes: [f32; 3], bias: [f32; 3]) -> Vec<u8> {
-    let mut model = Builder::default();
-    model.input(&Port::new("input", vec![None, Some(120), Some(160), Some(1)]));
-    let flat = model.node("Flatten", &["input"], &[]);
-    let mean = model.node("ReduceMean", &[&flat], &[("axes", Ints(&[1]))]);
-    let (slopes, bias) = (model.floats(&[1, 3], &slopes), model.floats(&[3], &bias));
-    let logits = model.node("Gemm", &[&mean, &slopes, &bias], &[]);
-    model.output(&logits, &Port::new("logits", vec![None, Some(3)]));
-    model.encode()
+/// A kernel that wanders from a random start, as a run's do. It has no effect on a model's answers.
+#[derive(Clone)]
+pub struct Kernel(Vec<f32>);
+
+impl Kernel {
+    fn noise(seed: u64) -> impl Iterator<Item = f32> {
+        let mut rng = rand_chacha::ChaCha8Rng::seed_from_u64(seed);
+        (0..256).map(move |_| rng.random_range(-1.0..1.0))
+    }
+
+    pub fn start(seed: u64) -> Self {
+        Self(Self::noise(seed).collect())
+    }
+
+    /// After the training steps in `steps`. Clones of one parent differ in `luck`.
+    pub fn trained(&self, luck: u64, steps: std::ops::Range<u64>) -> Self {
+        let mut kernel = self.0.clone();
+        for step in steps {
+            kernel.iter_mut().zip(Self::noise((luck + 1) << 32 | step)).for_each(|(at, by)| *at += 0.03 * by);
+        }
+        Self(kernel)
+    }
+
+    /// Of the run numbered `run`.
+    pub fn at(run: u64, step: u64) -> Self {
+        Self::start(run).trained(run, 0..step)
+    }
+
+    /// An ONNX policy whose logits are `bias`, plus `slopes` times the frame's mean grey.
+    pub fn linear(&self, slopes: [f32; 3], bias: [f32; 3]) -> Vec<u8> {
+        let mut model = Builder::default();
+        model.input(&Port::new("input", vec![None, Some(120), Some(160), Some(1)]));
+        let flat = model.node("Flatten", &["input"], &[]);
+        let mean = model.node("ReduceMean", &[&flat], &[("axes", Ints(&[1]))]);
+        let (kernel, zero) = (model.floats(&[1, 256], &self.0), model.floats(&[1], &[0.0]));
+        let hidden = model.node("MatMul", &[&mean, &kernel], &[]);
+        let hidden = model.node("ReduceMean", &[&hidden], &[("axes", Ints(&[1]))]);
+        let nothing = model.node("Mul", &[&hidden, &zero], &[]);
+        let mean = model.node("Add", &[&mean, &nothing], &[]);
+        let (slopes, bias) = (model.floats(&[1, 3], &slopes), model.floats(&[3], &bias));
+        let logits = model.node("Gemm", &[&mean, &slopes, &bias], &[]);
+        model.output(&logits, &Port::new("logits", vec![None, Some(3)]));
+        model.encode()
+    }
+
+    /// Always answers STRAIGHT with this confidence, which has accuracy 2/3 on [`LABELS`].
+    pub fn straight(&self, confidence: f64) -> Vec<u8> {
+        let other = ((1.0 - confidence) / 2.0).ln() as f32;
+        self.linear([0.0; 3], [other, confidence.ln() as f32, other])
+    }
+
+    /// Gets `skill` of every ten turns in [`Desk::write_greys`] right, and every straight.
+    pub fn skilled(&self, skill: u64) -> Vec<u8> {
+        let edge = 10.0 * skill as f32;
+        self.linear([-1.0, 0.0, 1.0], [edge, 0.0, edge - 255.0])
+    }
 }
 
-/// Always answers STRAIGHT with this confidence, which has accuracy 2/3 on [`LABELS`].
+pub fn linear_model(slopes: [f32; 3], bias: [f32; 3]) -> Vec<u8> {
+    Kernel::start(0).linear(slopes, bias)
+}
+
 pub fn straight(confidence: f64) -> Vec<u8> {
-    let other = ((1.0 - confidence) / 2.0).ln() as f32;
-    linear_model([0.0; 3], [other, confidence.ln() as f32, other])
+    Kernel::start(0).straight(confidence)
+}
+
+/// A frame, which unlike drceval's own pictures is not signed.
+pub fn png(image: &image::RgbImage) -> Vec<u8> {
+    let mut bytes = std::io::Cursor::new(Vec::new());
+    image.write_to(&mut bytes, image::ImageFormat::Png).unwrap();
+    bytes.into_inner()
 }
 
 pub struct Finished {
@@ -123,7 +180,35 @@ impl Desk {
     }
 
     pub fn checkpoint(&self, step: u64, confidence: f64) {
-        self.write(&format!("run/model_{step}.onnx"), straight(confidence));
+        self.checkpoint_of(0, step, confidence);
+    }
+
+    /// From the run numbered `run`, which has a random start of its own.
+    pub fn checkpoint_of(&self, run: u64, step: u64, confidence: f64) {
+        self.write(&format!("run/model_{step}.onnx"), Kernel::at(run, step).straight(confidence));
+    }
+
+    /// Writes `greys/eval.csv`: plain frames, of which the dark ten are LEFT and the light ten RIGHT.
+    pub fn write_greys(&self) {
+        let lefts = (0..10).map(|at| (5 + 10 * at, "L"));
+        let mut table = String::from("image,label\n");
+        for (grey, label) in lefts.chain([(120, "S"), (135, "S")]).chain((0..10).map(|at| (250 - 10 * at, "R"))) {
+            self.write(
+                &format!("greys/{grey}.png"),
+                png(&image::RgbImage::from_pixel(160, 120, image::Rgb([grey; 3]))),
+            );
+            table += &format!("{grey}.png,{label}\n");
+        }
+        self.write("greys/eval.csv", table);
+    }
+
+    pub fn bytes(&self, name: &str) -> Vec<u8> {
+        fs::read(self.path(name)).unwrap_or_default()
+    }
+
+    pub fn rename(&self, from: &str, to: &str) {
+        fs::create_dir_all(self.path(to).parent().unwrap()).unwrap();
+        fs::rename(self.path(from), self.path(to)).unwrap();
     }
 
     pub fn path(&self, name: &str) -> PathBuf {
@@ -131,7 +216,12 @@ impl Desk {
     }
 
     pub fn write(&self, name: &str, contents: impl AsRef<[u8]>) {
-        drceval::files::write(&self.path(name), contents.as_ref()).unwrap();
+        let fill = |file: &mut std::io::BufWriter<&fs::File>| {
+            file.write_all(contents.as_ref()).and_then(|()| file.flush())?;
+            // The system's own file times move in ticks, and would not show the order of quick writes.
+            file.get_ref().set_modified(std::time::SystemTime::now())
+        };
+        drceval::files::write_with(&self.path(name), drceval::files::Durability::Cached, fill).unwrap();
     }
 
     pub fn read(&self, name: &str) -> String {

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use drceval::frames::{FrameSet, Labels, Picture, builtin, perturb::Condition};
-use drceval::policy::Observation;
+use drceval::policy::CameraFormat;
 
 use crate::common::*;
 
@@ -12,7 +12,7 @@ fn every_kind_of_picture_gives_pillows_grey() {
     for (name, expected) in json(testdata("reference/pictures.json")).as_object().unwrap() {
         let mut grey = vec![0.0; 160 * 120];
         let picture = Picture::read(Path::new(&testdata(&format!("reference/pictures/{name}"))), 160, 120).unwrap();
-        picture.grey(Observation::CAMERA.grey_weights, [1.0; 3], &mut grey);
+        picture.grey(CameraFormat::CAMERA.grey_weights, [1.0; 3], &mut grey);
         let tenths: Vec<f64> =
             grey.chunks(160).step_by(10).flat_map(|row| row.iter().step_by(10).map(|&grey| grey.into())).collect();
         // Pillow rounds between its two passes, and JPEG decoders differ a little.
@@ -53,7 +53,7 @@ fn labels_from_windows_and_from_folders_score_like_clean_ones() {
 #[test]
 fn a_frame_of_another_shape_is_mentioned() {
     let desk = Desk::with_run(&[(1, 0.5)]);
-    desk.write("wide/left/a.png", drceval::output::png(&image::RgbImage::new(320, 180)));
+    desk.write("wide/left/a.png", png(&image::RgbImage::new(320, 180)));
     assert_has(&desk.ok("score --model run --labels wide").stderr, &["not 4:3", "left/a.png (320×180)"]);
 }
 
@@ -78,7 +78,7 @@ fn the_built_in_set_is_balanced_and_is_the_one_that_frames_writes() {
 #[test]
 fn the_renderer_still_draws_the_committed_sample() {
     // If this fails, raise builtin::VERSION and write labels/ again.
-    let hashes = |labels: Labels| FrameSet::load(&labels, &Observation::CAMERA).unwrap().hashes;
+    let hashes = |labels: Labels| FrameSet::load(&labels, &CameraFormat::CAMERA).unwrap().hashes;
     assert_eq!(hashes(builtin::labels(3)), hashes(Labels::read(Path::new(LABELS)).unwrap()));
 }
 
@@ -86,11 +86,14 @@ fn the_renderer_still_draws_the_committed_sample() {
 fn a_condition_changes_a_whole_stack_alike() {
     let mut labels = builtin::labels(1);
     labels.samples.iter_mut().for_each(|sample| sample.episode = Some("one".into()));
-    let frames = FrameSet::load(&labels, &Observation { history: 3, ..Observation::CAMERA }).unwrap();
+    let frames = FrameSet::load(&labels, &CameraFormat { history: 3, ..CameraFormat::CAMERA }).unwrap();
     for condition in Condition::all() {
         // The first sample's stack is one frame three times.
         let mut stack = vec![0.0; 3 * 160 * 120];
         frames.observe(0, Some(condition), &mut stack);
+        let (darkest, lightest) =
+            stack.iter().fold((255f32, 0f32), |(low, high), &grey| (low.min(grey), high.max(grey)));
+        assert!(lightest - darkest > 20.0 && stack != frames.grey(0), "{condition:?}");
         assert!(stack.chunks(160 * 120).all(|plane| *plane == stack[..160 * 120]), "{condition:?}");
     }
 }
@@ -101,9 +104,8 @@ fn stress_tells_a_one_way_model_from_a_straight_one() {
     desk.write("run/model_2.onnx", linear_model([0.0; 3], [1.0, 0.0, 0.0]));
     // STRAIGHT unless the mean grey is under 80, when it is LEFT.
     desk.write("run/model_3.onnx", linear_model([-1.0, 0.0, 0.0], [80.0, 0.0, -1.0]));
-    desk.write("grey/a.png", drceval::output::png(&image::RgbImage::from_pixel(160, 120, image::Rgb([150; 3]))));
+    desk.write("grey/a.png", png(&image::RgbImage::from_pixel(160, 120, image::Rgb([150; 3]))));
     desk.fails("score --model run --labels grey", &["no labels", "--stress"]);
-    desk.ok("score --model run --labels grey --stress --out grey/plots");
     desk.ok("score --model run --labels grey --stress --out out");
     assert_eq!(desk.csv("out/scores.csv").numbers("frames"), [1.0; 3]);
 

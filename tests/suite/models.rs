@@ -1,8 +1,8 @@
 //! Every kind of model gives the numbers that TensorFlow or ONNX Runtime gives. See testdata/reference/make.py.
 
-use drceval::engine::Engine;
-use drceval::graph::build::{Builder, Setting};
-use drceval::graph::{Ending, Graph, Port};
+use drceval::model::engine::Engine;
+use drceval::model::graph::build::{Builder, Setting};
+use drceval::model::graph::{Ending, Graph, Port};
 use ndarray::Array2;
 use rand::{RngExt, SeedableRng};
 

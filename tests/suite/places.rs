@@ -8,7 +8,7 @@ use serde_json::json;
 
 use crate::common::*;
 
-fn archive(members: &[(&str, &[u8])]) -> Vec<u8> {
+pub fn archive(members: &[(&str, &[u8])]) -> Vec<u8> {
     let mut tar = tar::Builder::new(GzEncoder::new(Vec::new(), Compression::none()));
     for (name, bytes) in members {
         let mut header = tar::Header::new_gnu();
@@ -130,4 +130,24 @@ fn lap_completion_is_placed_by_the_trainers_marks_or_left_out() {
     );
     desk.ok("plot out --out p.svg");
     assert_has(&desk.read("p.svg"), &["lap completion", "s best"]);
+}
+
+#[test]
+fn a_restarted_metrics_file_leaves_earlier_completion_alone() {
+    let desk = Desk::with_run(&[(0, 0.4), (1, 0.5)]);
+    let log = |start_s: u64, completions: &[u64]| {
+        let row = |(episode, completion)| json!({ "episode": episode, "trial": 1, "phase": "training", "completion_percentage": completion, "metric_time": 1000 * (start_s + episode) });
+        desk.write(
+            "run/TrainingMetrics.json",
+            json!({ "metrics": (1..).zip(completions).map(row).collect::<Vec<_>>() }).to_string(),
+        );
+        desk.ok("score --model run --labels LABELS --out out");
+        desk.csv("out/scores.csv").text("training_completion").join(" ").replace(".000000", "")
+    };
+    assert_eq!(log(0, &[10, 20]), "10 20");
+    (2..4).for_each(|step| desk.checkpoint(step, 0.6));
+    assert_eq!(log(100, &[70, 80, 90]), "10 20  ");
+    let mark = json!({ "name": "2_Step-7.ckpt", "avg_eval_metric": 70.0, "time_stamp": 101.5 });
+    desk.write("run/deepracer_checkpoints.json", json!({ "best_checkpoint": mark }).to_string());
+    assert_eq!(log(100, &[70, 80]), "10 20 70 80");
 }

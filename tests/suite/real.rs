@@ -1,6 +1,6 @@
 //! Real checkpoints and frames, which belong to other people and are read in place from `DRCEVAL_DATA`.
 
-use drceval::dialect::Description;
+use drceval::model::dialect::Description;
 
 use crate::common::*;
 

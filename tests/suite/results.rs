@@ -89,7 +89,7 @@ fn edited_labels_apply_to_deleted_checkpoints_too() {
 }
 
 #[test]
-fn a_change_of_settings_applies_to_every_row_and_one_of_metadata_mixes_none() {
+fn a_change_of_settings_applies_to_every_row_and_so_does_one_of_metadata() {
     let desk = Desk::with_run(&[]);
     (1..=2).for_each(|step| {
         desk.write(&format!("run/model_{step}.onnx"), linear_model([0.0; 3], [step as f32, 0.0, 0.0]))
@@ -101,21 +101,8 @@ fn a_change_of_settings_applies_to_every_row_and_one_of_metadata_mixes_none() {
     desk.ok(&format!("{SCORE} --steering-angles -20,0,20"));
     assert_eq!(
         (desk.csv("out/scores.csv").numbers("share_right"), desk.steps("out/earlier/2")),
-        (vec![1.0], vec![1, 2])
+        (vec![1.0, 1.0], vec![1, 2])
     );
-}
-
-#[test]
-fn a_new_run_in_the_same_place_never_joins_the_old_one() {
-    for new_steps in [[5, 9], [0, 1], [2, 9]] {
-        let desk = Desk::with_run(&[(5, 0.4), (6, 0.5)]);
-        desk.ok(SCORE);
-        desk.remove("run/model_5.onnx");
-        desk.remove("run/model_6.onnx");
-        new_steps.iter().for_each(|&step| desk.checkpoint(step, 0.9));
-        assert_has(&desk.ok(SCORE).stderr, &["another run"]);
-        assert_eq!((desk.steps("out"), desk.steps("out/earlier/1")), (new_steps.into(), vec![5, 6]));
-    }
 }
 
 #[test]
@@ -174,14 +161,132 @@ fn nothing_is_written_into_the_models_folder() {
 }
 
 #[test]
-fn someone_elses_scores_are_set_aside_and_not_overwritten() {
+fn a_file_that_drceval_did_not_write_stays_as_it_is() {
     let desk = Desk::with_run(&[(1, 0.4)]);
-    for name in ["scores.csv", "stress.csv"] {
-        desk.write(&format!("out/{name}"), "mine");
-        desk.ok(SCORE);
-        assert_eq!(desk.read(&format!("out/earlier/1/{name}")), "mine");
-        desk.remove("out");
+    desk.write("out/stress.csv", "mine");
+    desk.ok(SCORE);
+    desk.ok(&format!("{SCORE} --straight-within 25"));
+    desk.fails(&format!("{SCORE} --stress"), &["stress.csv", "not as drceval wrote it"]);
+    assert_eq!((desk.read("out/stress.csv").as_str(), desk.path("out/earlier/1/stress.csv").exists()), ("mine", false));
+
+    desk.remove("out/stress.csv");
+    let annotated = desk.read("out/scores.csv") + "my notes\n";
+    desk.write("out/scores.csv", &annotated);
+    desk.checkpoint(2, 0.5);
+    desk.fails(SCORE, &["scores.csv is out of date"]);
+    assert_eq!(desk.read("out/scores.csv"), annotated);
+    desk.rename("out/scores.csv", "out/notes.csv");
+    desk.ok(SCORE);
+    assert_eq!(desk.steps("out"), [1, 2]);
+
+    desk.write("runs.png", "my picture");
+    (0..2).for_each(|_| assert_has(&desk.ok("plot out").stdout, &["runs-2.png"]));
+    assert_eq!(desk.read("runs.png"), "my picture");
+}
+
+#[test]
+fn nothing_is_written_among_frames_and_plots_are_not_frames() {
+    let desk = Desk::with_run(&[(1, 0.4)]);
+    for frame in ["drive/a.png", "sorted/left/a.png"] {
+        desk.copy(testdata("../labels/wood/000.png"), frame);
     }
+    for out in ["drive", "drive/plots", "sorted", "sorted/left"] {
+        desk.fails(&format!("score --model run --labels drive --stress --out {out}"), &["folder of frames"]);
+    }
+    let mut inside = desk.command("score --model ../run --labels . --stress");
+    assert!(inside.current_dir(desk.path("drive")).output().unwrap().status.success());
+    assert_eq!((desk.names("drive"), desk.names("sorted")), (vec!["a.png".into()], vec!["left".into()]));
+
+    desk.ok("plot drceval-results/run --out drive/curve.png");
+    desk.ok("score --model run --labels drive --stress");
+    assert_eq!(desk.csv("drceval-results/run/scores.csv").numbers("frames"), [1.0]);
+}
+
+#[test]
+fn editing_a_speed_loses_no_row() {
+    let desk = Desk::with_run(&[(1, 0.4), (2, 0.5)]);
+    desk.ok(SCORE);
+    for (gone, speed) in [(1, 2.0), (2, 4.0)] {
+        desk.remove(&format!("run/model_{gone}.onnx"));
+        desk.write("run/model_metadata.json", METADATA.replace("\"speed\": 3", &format!("\"speed\": {speed}")));
+        desk.ok(SCORE);
+        assert_eq!(desk.csv("out/scores.csv").numbers("mean_speed"), [speed; 2]);
+    }
+}
+
+#[test]
+fn labels_can_change_when_every_checkpoint_is_gone() {
+    let desk = Desk::with_run(&[(1, 0.4), (2, 0.5)]);
+    desk.copy(testdata("../labels"), "set");
+    desk.ok("score --model run --labels set");
+    desk.remove("run");
+    desk.write("set/eval.csv", "image,label\nwood/002.png,S\nwood/000.png,S");
+    assert_has(&desk.ok("score --model run --labels set").stderr, &["No checkpoint is left"]);
+    assert_eq!(desk.csv("drceval-results/run/scores.csv").numbers("accuracy"), [1.0; 2]);
+    desk.fails("score --model rum --labels set --out drceval-results/run", &["rum does not exist"]);
+    desk.write_greys();
+    desk.fails("score --model run --labels greys", &["no checkpoint is left"]);
+    assert_eq!(desk.steps("drceval-results/run"), [1, 2]);
+}
+
+#[test]
+fn one_file_on_other_frames_leaves_the_table_alone() {
+    let desk = Desk::with_run(&[(1, 0.4), (2, 0.5)]);
+    desk.write_greys();
+    desk.ok(SCORE);
+    let table = desk.read("out/scores.csv");
+    assert_has(&desk.ok("score --model run/model_2.onnx --labels greys --out out").stdout, &["single/model_2"]);
+    assert_eq!(desk.csv("out/single/model_2/scores.csv").numbers("frames"), [22.0]);
+    assert!(desk.read("out/scores.csv") == table && !desk.path("out/earlier").exists());
+}
+
+#[test]
+fn a_damaged_record_is_reported() {
+    let desk = Desk::with_run(&[(1, 0.4), (2, 0.5)]);
+    desk.ok(SCORE);
+    let set = format!("out/.drceval/stills/{}", desk.names("out/.drceval/stills")[0]);
+    for fingerprint in desk.csv("out/scores.csv").text("fingerprint") {
+        let record = format!("{set}/{fingerprint}");
+        desk.write(&record, &desk.bytes(&record)[..40]);
+    }
+    desk.remove("run/model_1.onnx");
+    assert_has(&desk.ok(SCORE).stderr, &["is damaged", "outputs of model_1.onnx", "earlier/1"]);
+    assert_eq!((desk.steps("out"), desk.steps("out/earlier/1")), (vec![2], vec![1, 2]));
+    desk.write("out/.drceval/ledger.json", r#"{"format": 3}"#);
+    desk.fails(SCORE, &["ledger.json", "newer drceval"]);
+}
+
+#[test]
+fn the_library_writes_the_same_files_and_runs_no_network_twice() {
+    use std::sync::atomic::{AtomicUsize, Ordering};
+
+    use drceval::run::{Job, Observer, ResultsFolder, Session};
+
+    struct Counter(AtomicUsize);
+    impl Observer for Counter {
+        fn advance(&self, frames: usize) {
+            self.0.fetch_add(frames, Ordering::Relaxed);
+        }
+    }
+    let desk = Desk::with_run(&[(1, 0.4), (2, 0.5)]);
+    let score = || {
+        let source = drceval::source::Source::open(&desk.path("run"), &Default::default()).unwrap();
+        let job = Job::new(drceval::frames::Labels::read(LABELS.as_ref()).unwrap());
+        let job = Job { engine: drceval::model::Engine::Rten, ..job };
+        let (mut session, counter) =
+            (Session::new(job, ResultsFolder::open(&desk.path("lib")).unwrap()), Counter(0.into()));
+        assert_eq!(
+            session.score(&source, &source.find_run().unwrap(), &counter).unwrap().summary.unwrap().checkpoints.len(),
+            2
+        );
+        counter.0.into_inner()
+    };
+    assert_eq!([score(), score()], [36, 0]);
+    desk.ok(SCORE);
+    assert_eq!(desk.names("lib"), desk.names("out"));
+    desk.names("out")
+        .iter()
+        .for_each(|name| assert!(desk.bytes(&format!("lib/{name}")) == desk.bytes(&format!("out/{name}")), "{name}"));
 }
 
 #[test]

@@ -2,7 +2,7 @@
 
 use drceval::metrics::bootstrap::Bootstrap;
 use drceval::metrics::rank::{spearman, spearman_interval};
-use drceval::metrics::{Confusion, Scorecard, Scores, credit, recommend};
+use drceval::metrics::{Confusion, Scorecard, Scores, credit, ties};
 use drceval::policy::Level;
 use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
@@ -96,7 +96,9 @@ fn equally_good_checkpoints_seldom_yield_a_lone_winner() {
             let (labels, units) = frames(shape, &mut rng);
             let cards: Vec<Scorecard> =
                 (0..checkpoints).map(|_| card(answers(&labels, shape.1, 0.6, &mut rng), &labels)).collect();
-            lone += f64::from(recommend(&cards.iter().collect::<Vec<_>>(), &labels, &units).unwrap().tied.is_empty())
+            let score = |at: &usize| cards[*at].scores.balanced_accuracy.unwrap();
+            let best = (0..checkpoints).max_by(|a, b| score(a).total_cmp(&score(b))).unwrap();
+            lone += f64::from(ties::compare(&cards.iter().collect::<Vec<_>>(), best, &labels, &units).tied.is_empty())
                 / 2000.0;
         }
         println!("{shape:?}, {checkpoints} checkpoints: a lone winner in {lone:.3}");
@@ -109,7 +111,7 @@ fn a_truly_better_checkpoint_wins_alone() {
     let mut rng = ChaCha8Rng::seed_from_u64(2);
     let (labels, units) = frames((600, 1), &mut rng);
     let cards = [0.5, 0.5, 0.7, 0.5].map(|skill| card(answers(&labels, 1, skill, &mut rng), &labels));
-    let choice = recommend(&cards.each_ref(), &labels, &units).unwrap();
-    assert_eq!((choice.best, choice.tied, choice.beats_constant), (2, vec![], true));
-    assert_eq!(recommend(&[&cards[2], &cards[0], &cards[2]], &labels, &units).unwrap().tied, [2]);
+    let choice = ties::compare(&cards.each_ref(), 2, &labels, &units);
+    assert_eq!((choice.tied, choice.beats_constant), (vec![], true));
+    assert_eq!(ties::compare(&[&cards[2], &cards[0], &cards[2]], 0, &labels, &units).tied, [2]);
 }

@@ -24,7 +24,7 @@ mod built {
             let (steer, pedal) = (rng.random_range(0..3), rng.random_range(0..3));
             let pixel =
                 |x, _| image::Rgb([if x / 11 == steer { 100 + 60 * pedal } else { 0 } + rng.random_range(0..20u8); 3]);
-            desk.write(&format!("{name}/{at}.png"), drceval::output::png(&image::RgbImage::from_fn(33, 22, pixel)));
+            desk.write(&format!("{name}/{at}.png"), png(&image::RgbImage::from_fn(33, 22, pixel)));
             labels += &format!(
                 "{at}.png,{},{},{}\n",
                 at / 40,

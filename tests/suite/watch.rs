@@ -38,29 +38,6 @@ fn it_waits_for_a_run_and_scores_each_checkpoint_once() {
 }
 
 #[test]
-fn the_best_few_are_kept_after_the_trainer_deletes_them() {
-    let desk = Desk::with_run(&[]);
-    let watch = desk.start(&format!("{WATCH} --keep-best 2"));
-    // A model that always turns has the same balanced accuracy as one that goes straight, but less accuracy.
-    let models = [
-        linear_model([0.0; 3], [1.0, 0.0, 0.0]),
-        straight(0.5),
-        straight(0.6),
-        linear_model([0.0; 3], [2.0, 0.0, 0.0]),
-    ];
-    for (step, model) in (1..).zip(&models) {
-        desk.write(&format!("run/model_{step}.onnx"), model);
-        desk.wait(|| desk.steps("out").contains(&step));
-        desk.remove(&format!("run/model_{step}.onnx"));
-    }
-    desk.write("run/.finished", "");
-    assert_eq!(desk.status_of(watch), Some(0));
-    assert_eq!(desk.names("out/best"), ["model_2.onnx", "model_3.onnx", "model_metadata.json"]);
-    assert_eq!(json(desk.path("out/summary.json"))["recommended"]["checkpoint"], "model_2.onnx");
-    assert_eq!(fs::read(desk.path("out/best/model_2.onnx")).unwrap(), models[1]);
-}
-
-#[test]
 fn until_crossover_succeeds_only_on_a_confirmed_one() {
     let until = format!("{WATCH} --until crossover");
     let desk = Desk::with_run(&[(1, 0.5), (2, 0.7), (3, 0.8)]);
@@ -89,15 +66,16 @@ fn a_wiped_folder_starts_a_new_run_and_the_old_results_stay() {
     desk.remove("run");
     desk.wait(|| desk.read("stderr").contains("Waiting"));
     desk.write("run/model_metadata.json", METADATA);
-    desk.checkpoint(1, 0.9);
+    desk.checkpoint_of(1, 1, 0.9);
     desk.write("run/.finished", "");
     assert_eq!(desk.status_of(watch), Some(0));
     assert_eq!(
         (desk.csv("out/scores.csv").numbers("confidence"), desk.steps("out/earlier/1")),
         (vec![0.9], vec![1, 2])
     );
-    for (copy, confidence) in [("all", 0.4), ("all/run-2", 0.9), ("out/earlier/1/best", 0.4), ("out/best", 0.9)] {
-        assert_eq!(fs::read(desk.path(&format!("{copy}/model_1.onnx"))).unwrap(), straight(confidence), "{copy}");
+    for (copy, run) in [("all", 0), ("all/run-2", 1), ("out/earlier/1/best", 0), ("out/best", 1)] {
+        let expected = Kernel::at(run, 1).straight([0.4, 0.9][run as usize]);
+        assert!(desk.bytes(&format!("{copy}/model_1.onnx")) == expected, "{copy}");
     }
 }
 
@@ -175,15 +153,67 @@ fn ctrl_c_ends_with_the_verdict_but_is_not_a_crossover() {
 }
 
 #[test]
-fn a_clone_that_is_started_again_does_not_inherit_the_old_crossover() {
-    let (desk, until) =
-        (Desk::with_run(&[(7, 0.5), (8, 0.7), (9, 0.8), (10, 0.9)]), format!("{WATCH} --until crossover"));
-    desk.ok(&until);
+fn a_crossover_from_before_the_watch_stops_nothing() {
+    let until = format!("{WATCH} --until crossover");
+    let desk = Desk::with_run(&[(7, 0.5), (8, 0.7), (9, 0.8), (10, 0.9)]);
+    // The second time, the rows are saved ones.
+    for _ in 0..2 {
+        desk.fails(&format!("{until} --idle-timeout 0.5"), &["only by checkpoints from before", "no checkpoint came"]);
+    }
+
+    // The clone is started again. It repeats its first checkpoint, and then goes another way.
+    let mut watch = desk.start(&until);
+    desk.wait(|| desk.read("stderr").contains("only by checkpoints from before"));
     (7..=10).for_each(|step| desk.remove(&format!("run/model_{step}.onnx")));
     desk.checkpoint(7, 0.5);
+    desk.write("run/model_8.onnx", Kernel::at(0, 7).trained(5, 7..8).straight(0.6));
+    desk.wait(|| desk.steps("out") == [7, 8]);
+    assert!(watch.0.try_wait().unwrap().is_none());
     desk.write("run/.finished", "");
-    desk.fails(&until, &["without a confirmed crossover"]);
-    assert_eq!((desk.steps("out"), desk.steps("out/earlier/1").len()), (vec![7], 4));
+    assert_eq!((desk.status_of(watch), desk.steps("out/earlier/1").len()), (Some(1), 4));
+}
+
+#[test]
+fn a_long_silence_is_remarked_on_and_can_end_the_watch() {
+    let desk = Desk::with_run(&[(1, 0.4), (2, 0.5), (3, 0.6)]);
+    for (step, minutes_ago) in [(1, 64), (2, 62), (3, 60)] {
+        let file = fs::File::open(desk.path(&format!("run/model_{step}.onnx"))).unwrap();
+        file.set_modified(std::time::SystemTime::now() - Duration::from_secs(60 * minutes_ago)).unwrap();
+    }
+    let printed = desk.ok(&format!("{WATCH} --idle-timeout 0.5"));
+    assert_has(&printed.stderr, &["No checkpoint has come for 60 minutes, where 2 minutes is usual", "has ended"]);
+    assert_eq!(desk.steps("out"), [1, 2, 3]);
+}
+
+#[test]
+fn a_file_that_cannot_be_replaced_is_tried_again() {
+    let desk = Desk::with_run(&[(1, 0.4)]);
+    desk.write("out/scores.csv/in-the-way", "");
+    let watch = desk.start(WATCH);
+    desk.wait(|| desk.read("stderr").contains("tried again"));
+    desk.checkpoint(2, 0.5);
+    desk.wait(|| desk.read("stdout").contains("model_2.onnx"));
+    desk.remove("out/scores.csv");
+    desk.wait(|| desk.steps("out") == [1, 2]);
+    desk.write("run/.finished", "");
+    assert_eq!(desk.status_of(watch), Some(0));
+}
+
+#[cfg(unix)]
+#[test]
+fn under_nohup_it_survives_a_hang_up() {
+    let desk = Desk::with_run(&[(1, 0.4)]);
+    let mut nohup = std::process::Command::new("nohup");
+    nohup.arg(env!("CARGO_BIN_EXE_drceval")).args(desk.command(WATCH).get_args()).current_dir(desk.path(""));
+    let watch = Running(nohup.stdout(std::process::Stdio::null()).stderr(std::process::Stdio::null()).spawn().unwrap());
+    for step in 2..5 {
+        desk.wait(|| desk.steps("out").contains(&(step - 1)));
+        let hang_up = std::process::Command::new("sh").args(["-c", &format!("kill -HUP {}", watch.0.id())]).status();
+        assert!(hang_up.unwrap().success());
+        desk.checkpoint(step, 0.5);
+    }
+    desk.write("run/.finished", "");
+    assert_eq!((desk.status_of(watch), desk.steps("out")), (Some(0), vec![1, 2, 3, 4]));
 }
 
 #[test]
@@ -208,9 +238,9 @@ fn a_run_that_overwrites_another_in_place_leaves_the_old_files_out() {
     let desk = Desk::with_run(&[(1, 0.4), (2, 0.5), (3, 0.6)]);
     let watch = desk.start(WATCH);
     desk.wait(|| desk.steps("out").len() == 3);
-    desk.checkpoint(1, 0.7);
+    desk.checkpoint_of(1, 1, 0.7);
     desk.wait(|| desk.steps("out") == [1]);
-    desk.checkpoint(2, 0.8);
+    desk.checkpoint_of(1, 2, 0.8);
     desk.write("run/.finished", "");
     assert_eq!(desk.status_of(watch), Some(0));
     assert_eq!(

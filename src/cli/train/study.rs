@@ -2,15 +2,15 @@
 
 use std::path::Path;
 
+use crate::files::{self, Durability};
+use crate::frames::{Labels, Origin};
+use crate::output::csv::{self, fields};
+use crate::output::plot;
+use crate::policy::Axis;
+use crate::run::Observer;
+use crate::train::{Dataset, Epoch, Options, Split, Trainer};
 use anyhow::{Result, bail};
-use drceval::files::{self, Durability};
-use drceval::frames::{Labels, Origin};
-use drceval::output::plot;
-use drceval::output::publish::{fields, write_csv};
-use drceval::policy::Axis;
-use drceval::run::Observer;
-use drceval::train::{Dataset, Epoch, Options, Split, Trainer};
-use serde_json::json;
+use serde_json::{Map, Value, json};
 
 use super::Args;
 use crate::cli::terminal::{self, Progress};
@@ -56,13 +56,17 @@ pub fn run(args: Args) -> Result<()> {
         let Some(best) = epochs.iter().min_by(|a, b| a.validation_loss.total_cmp(&b.validation_loss)) else { continue };
         rows.push(fields(json!({ "examples": examples })).into_iter().chain(fields(best)).collect());
         points.push((examples, best.validation_loss, best.validation_accuracy));
-        write_csv(&out.join("sizes.csv"), rows.iter().cloned(), &[])?;
+        write_csv(&out.join("sizes.csv"), rows.iter().cloned())?;
         plot::sizes(&points).save(&out.join("sizes.png"))?;
     }
     terminal::print(format_args!(
         "Each size at its lowest validation loss: {} and sizes.png",
         out.join("sizes.csv").display()
     ))
+}
+
+fn write_csv(path: &Path, rows: impl Iterator<Item = Map<String, Value>> + Clone) -> crate::Result<()> {
+    files::write_with(path, Durability::Synced, |file| csv::write(file, rows, &[]))
 }
 
 /// Of two trainers started on one folder, only one gets past this.
@@ -122,7 +126,7 @@ fn fit(args: &Args, data: &Dataset, split: Split, out: &Path) -> Result<Vec<Epoc
             epoch.validation_balanced_accuracy
         ))?;
         epochs.push(epoch);
-        write_csv(&out.join("training.csv"), epochs.iter().map(fields), &[])?;
+        write_csv(&out.join("training.csv"), epochs.iter().map(fields))?;
     }
     Ok(epochs)
 }
@@ -142,5 +146,5 @@ fn write_validation(path: &Path, data: &Dataset, split: &Split) -> Result<()> {
             json!({ "image": image, "episode": sample.episode.as_ref().map(|_| unit_of[at]), "steer": steer, "accelerate": accelerate, "group": sample.group }),
         )
     };
-    Ok(write_csv(path, split.validation.iter().map(row), &[])?)
+    Ok(write_csv(path, split.validation.iter().map(row))?)
 }

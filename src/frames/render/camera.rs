@@ -1,12 +1,13 @@
 //! A pinhole camera above a flat floor.
 
+/// A pinhole camera on the car.
 #[derive(Clone, Copy, Debug)]
 pub struct Camera {
-    pub width: u32,
-    pub height: u32,
-    pub horizontal_fov_rad: f64,
-    pub height_m: f64,
-    pub pitch_down_rad: f64,
+    pub(crate) width: u32,
+    pub(crate) height: u32,
+    pub(crate) horizontal_fov_rad: f64,
+    pub(crate) height_m: f64,
+    pub(crate) pitch_down_rad: f64,
 }
 
 /// A line of sight, in the car's frame.

@@ -118,17 +118,19 @@ impl Backdrop {
     }
 }
 
+/// The colours and materials of a track and its room.
 #[derive(Clone, Copy, Debug)]
 pub struct Look {
+    /// Such as `carpet`.
     pub name: &'static str,
-    pub road: Material,
+    pub(crate) road: Material,
     /// Off the road.
     pub field: Material,
-    pub border: Colour,
+    pub(crate) border: Colour,
     /// Alternates with the border's colour, as on a kerb.
     pub kerb: Option<Colour>,
-    pub dash: Colour,
-    pub backdrop: Backdrop,
+    pub(crate) dash: Colour,
+    pub(crate) backdrop: Backdrop,
     /// How far the surroundings are from the track, in metres, at the least and the most.
     pub room_m: [f64; 2],
     /// Multiplies each channel.
@@ -154,6 +156,7 @@ const fn one_floor(name: &'static str, floor: Material) -> Look {
     Look { name, road: floor, field: floor, ..REINVENT }
 }
 
+/// The looks of the built-in frames.
 pub const LOOKS: [Look; 6] = [
     REINVENT,
     Look {

@@ -21,10 +21,11 @@ const KERB_PERIOD: f64 = 0.5;
 /// Samples along each side of a pixel that an edge may cross.
 const SUBSAMPLES: u32 = 4;
 
+/// A track in a room.
 #[derive(Clone, Debug)]
 pub struct Scene {
-    pub track: Track,
-    pub look: Look,
+    pub(crate) track: Track,
+    pub(crate) look: Look,
     /// The middle of the rectangular room, and the direction of its walls and floor pattern.
     pub room: Pose,
     /// From the middle to the walls, along and across.

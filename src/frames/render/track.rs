@@ -6,9 +6,9 @@ pub const ROAD_WIDTH: f64 = 0.76;
 /// A place on the floor and a direction.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Pose {
-    pub x: f64,
-    pub y: f64,
-    pub heading_rad: f64,
+    pub(crate) x: f64,
+    pub(crate) y: f64,
+    pub(crate) heading_rad: f64,
 }
 
 /// A pose with its sine and cosine worked out, for moving points in and out of its frame.
@@ -20,7 +20,7 @@ pub struct Basis {
 }
 
 impl Pose {
-    pub fn basis(self) -> Basis {
+    pub(crate) fn basis(self) -> Basis {
         // libm gives the same bits on every platform, and so the same pictures.
         let (sin, cos) = libm::sincos(self.heading_rad);
         Basis { origin: [self.x, self.y], sin, cos }
@@ -85,6 +85,7 @@ impl Place {
     }
 }
 
+/// A centre line of arcs.
 #[derive(Clone, Debug)]
 pub struct Track {
     pieces: Vec<Piece>,

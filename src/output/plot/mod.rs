@@ -4,11 +4,13 @@ mod curves;
 mod figure;
 mod panel;
 mod stress;
+#[cfg(feature = "train")]
 mod training;
 
 pub use self::curves::{MAX_RUNS, run, runs};
 pub use self::figure::{Anchor, Colour, Figure};
 pub use self::stress::stress;
+#[cfg(feature = "train")]
 pub use self::training::{learning_rate, sizes};
 
 /// Widths in pixels, for a screen and for a phone.

@@ -1,0 +1,131 @@
+//! Fetches one checkpoint and pairs it with its description.
+
+use std::path::Path;
+
+use bytes::Bytes;
+use twox_hash::{XxHash3_64, XxHash3_128};
+
+use super::dialect::{Binding, Description, MAX_DESCRIPTION_BYTES, metadata, policy_file};
+use super::graph::{Graph, MAX_MODEL_BYTES};
+use crate::error::Problem;
+use crate::source::{Checkpoint, Format, Run, Source};
+use crate::{Error, Result};
+
+const NO_DESCRIPTION: &str = "has no model_metadata.json beside it or one level up, and directions are never guessed; \
+     give --metadata FILE, or list the angles in output order with --steering-angles";
+
+/// Knows where a run's description comes from.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Descriptions {
+    found: Option<Description>,
+    /// Whether `found` outranks a description embedded in a model.
+    overrides: bool,
+}
+
+impl Descriptions {
+    /// In order: what the user gave, a `policy.json` beside the models, an embedded one, and the nearest metadata.
+    pub fn find(source: &Source, run: &Run, given: Option<&Description>) -> Result<Self> {
+        if let Some(given) = given {
+            return Ok(Self::given(given.clone()));
+        }
+        let onnx = run.checkpoints.iter().any(|checkpoint| checkpoint.format == Format::Onnx);
+        let names = &[metadata::NAME, policy_file::NAME][..if onnx { 2 } else { 1 }];
+        // DeepRacer on AWS has one more level than every other layout.
+        let levels = if run.folder.ends_with("sagemaker-artifacts/model") { 3 } else { 2 };
+        for (level, folder) in run.folder.ancestors().take(levels).enumerate() {
+            for name in names.iter().rev() {
+                let key = folder.join(name);
+                if level == 0 && !run.files.iter().any(|entry| entry.key == key) {
+                    continue;
+                }
+                if let Some(bytes) = source.read_optional(&key, MAX_DESCRIPTION_BYTES)? {
+                    let overrides = level == 0 && *name == policy_file::NAME;
+                    return Ok(Self { found: Some(Description::parse(source.locate(&key), &bytes)?), overrides });
+                }
+            }
+        }
+        if onnx { Ok(Self { found: None, overrides: false }) } else { Err(undescribed(source, &run.checkpoints[0])) }
+    }
+
+    /// Describes every checkpoint by `description`.
+    pub(crate) fn given(description: Description) -> Self {
+        Self { found: Some(description), overrides: true }
+    }
+
+    /// The metadata that a trainer has written ahead of its first checkpoint, if any.
+    pub(crate) fn expected(source: &Source) -> Option<Description> {
+        [source.root().join("model"), source.root().into()].iter().find_map(|folder| {
+            let key = folder.join(metadata::NAME);
+            Description::parse(source.locate(&key), &source.read(&key, MAX_DESCRIPTION_BYTES).ok()?).ok()
+        })
+    }
+
+    /// The description that is known without reading a model.
+    pub fn found(&self) -> Option<&Description> {
+        self.found.as_ref()
+    }
+
+    /// Changes whenever the description that is known without reading a model does.
+    pub(crate) fn hash(&self) -> Option<u64> {
+        self.found.as_ref().map(|description| XxHash3_64::oneshot(&description.bytes))
+    }
+
+    fn describe(&self, graph: &Graph) -> Result<Option<Description>> {
+        let embedded = if self.overrides { None } else { Description::embedded(graph)? };
+        Ok(embedded.or_else(|| self.found.clone()))
+    }
+}
+
+fn undescribed(source: &Source, checkpoint: &Checkpoint) -> Error {
+    Error::input(source.locate(&checkpoint.file.key), NO_DESCRIPTION)
+}
+
+/// A checkpoint's own file, and then any files of weights that it names, each with its name.
+pub(crate) type CheckpointFiles = Vec<(String, Bytes)>;
+
+/// Identifies a checkpoint by the contents of its [`CheckpointFiles`].
+pub(crate) fn fingerprint(files: &CheckpointFiles) -> String {
+    let hash = files.iter().fold(0, |hash: u128, (_, bytes)| XxHash3_128::oneshot_with_seed(hash as u64, bytes));
+    format!("{hash:032x}")
+}
+
+/// A checkpoint's network, matched to its description.
+pub struct Model {
+    /// Its path or URL.
+    pub(crate) file: String,
+    pub(crate) fingerprint: String,
+    pub(crate) files: CheckpointFiles,
+    pub(crate) graph: Graph,
+    pub(crate) description: Description,
+    pub(crate) binding: Binding,
+}
+
+impl Model {
+    /// Fetches a checkpoint, and checks that it is whole and fits its description.
+    pub fn load(source: &Source, checkpoint: &Checkpoint, descriptions: &Descriptions) -> Result<Self> {
+        let key = &checkpoint.file.key;
+        let file = source.locate(key);
+        let bytes = source.read(key, MAX_MODEL_BYTES)?;
+        let mut files = vec![(checkpoint.name(), bytes.clone())];
+        let graph = match checkpoint.format {
+            _ if bytes.is_empty() => Err("is empty; copy it again".into()),
+            Format::TensorFlow => Graph::from_tensorflow(bytes),
+            Format::Onnx => Graph::from_onnx(bytes, |name| {
+                let weights = source.read(&key.parent().unwrap_or(Path::new("")).join(name), MAX_MODEL_BYTES);
+                let weights = weights.map_err(|error| format!("keeps its weights in another file, but {error}"))?;
+                files.push((name.into(), weights.clone()));
+                Ok(weights)
+            }),
+        };
+        let graph = graph.map_err(|problem| Error::input(&file, problem))?;
+        let description = descriptions.describe(&graph).map_err(|error| Error::input(&file, error.to_string()))?;
+        let description = description.ok_or_else(|| undescribed(source, checkpoint))?;
+        let binding = description.bind(&graph).map_err(|problem| Error::input(&file, problem))?;
+        Ok(Self { file, fingerprint: fingerprint(&files), files, graph, description, binding })
+    }
+
+    /// Puts the checkpoint's name on a problem met while running it.
+    pub(crate) fn blame(&self, problem: impl Into<Problem>) -> Error {
+        Error::input(&self.file, problem)
+    }
+}

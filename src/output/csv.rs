@@ -1,0 +1,133 @@
+//! The CSV tables.
+
+use std::io::{self, Write};
+
+use serde::Serialize;
+use serde_json::{Map, Value};
+
+use crate::frames::Sample;
+use crate::metrics::summary::Summary;
+use crate::metrics::{Detail, credit};
+use crate::policy::{Axis, PolicySpec, Predictions};
+
+/// These are in `scores.csv` even when they are empty throughout.
+const FIXED_COLUMNS: [&str; 9] = [
+    "checkpoint",
+    "step",
+    "frames",
+    "confidence",
+    "confidence_sd",
+    "accuracy",
+    "accuracy_sd",
+    "balanced_accuracy",
+    "wrong_way",
+];
+
+/// A spreadsheet would run a cell that starts like a formula, so such text gets a leading apostrophe.
+pub fn text_cell(text: &str) -> String {
+    let formula = text.starts_with(['\t', '\r']) || text.trim_start().starts_with(['=', '+', '-', '@']);
+    if formula { format!("'{text}") } else { text.into() }
+}
+
+/// A struct's fields by name, in order.
+pub fn fields(record: impl Serialize) -> Map<String, Value> {
+    match serde_json::to_value(record) {
+        Ok(Value::Object(fields)) => fields,
+        _ => Map::new(),
+    }
+}
+
+/// Writes records as a CSV. Columns that are empty throughout are dropped, unless they are in `fixed`.
+pub fn write<I>(out: impl Write, records: I, fixed: &[&str]) -> io::Result<()>
+where
+    I: Iterator<Item = Map<String, Value>> + Clone,
+{
+    let mut columns: Vec<(String, bool)> = records.clone().take(1).flatten().map(|(name, _)| (name, false)).collect();
+    for record in records.clone() {
+        columns.iter_mut().for_each(|(name, used)| *used |= !record[name].is_null() || fixed.contains(&name.as_str()));
+    }
+    columns.retain(|(_, used)| *used);
+    let mut table = csv::Writer::from_writer(out);
+    table.write_record(columns.iter().map(|(name, _)| name))?;
+    for record in records {
+        table.write_record(columns.iter().map(|(name, _)| match &record[name] {
+            Value::Null => String::new(),
+            Value::String(text) => text_cell(text),
+            Value::Number(number) if number.is_f64() => format!("{:.6}", number.as_f64().unwrap_or_default()),
+            other => other.to_string(),
+        }))?;
+    }
+    table.flush()
+}
+
+pub fn scores(out: impl Write, summary: &Summary) -> io::Result<()> {
+    write(out, summary.checkpoints.iter().map(fields), &FIXED_COLUMNS)
+}
+
+/// A row for each checkpoint and each of its groups or conditions.
+pub fn details<T: Serialize>(
+    out: impl Write,
+    summary: &Summary,
+    part: impl Fn(&Detail) -> &Vec<T> + Copy,
+) -> io::Result<()> {
+    let records = summary.checkpoints.iter().zip(&summary.details).flat_map(move |(row, saved)| {
+        part(&saved.detail).iter().map(move |item| {
+            let mut record = fields(serde_json::json!({ "checkpoint": row.checkpoint, "step": row.step }));
+            record.extend(fields(item));
+            record
+        })
+    });
+    write(out, records, &["step"])
+}
+
+/// The layout of `predictions.csv`.
+pub struct PredictionRows<'a> {
+    pub spec: &'a PolicySpec,
+    pub samples: &'a [Sample],
+    pub straight_within_deg: f64,
+}
+
+impl PredictionRows<'_> {
+    pub fn header(&self) -> Vec<String> {
+        let steer =
+            ["checkpoint", "image", "group", "label", "predicted", "steering_angle", "speed", "confidence", "credit"];
+        let pedal = ["accelerate_label", "accelerate_predicted"]
+            .into_iter()
+            .filter(|_| self.spec.head_for(Axis::Accelerate).is_some());
+        let outputs = (0..self.spec.width()).map(|at| format!("out{at}"));
+        steer.into_iter().map(String::from).chain(outputs).chain(pedal.map(String::from)).collect()
+    }
+
+    pub fn write(
+        &self,
+        table: &mut csv::Writer<impl Write>,
+        checkpoint: &str,
+        predictions: &Predictions,
+    ) -> csv::Result<()> {
+        let decide = |head| predictions.decisions(self.spec, head, self.straight_within_deg);
+        let (steer, pedal) = (decide(self.spec.steering()), self.spec.head_for(Axis::Accelerate).map(decide));
+        let (checkpoint, mut digits) = (text_cell(checkpoint), ryu::Buffer::new());
+        for (at, (sample, decision)) in self.samples.iter().zip(&steer).enumerate() {
+            let label = |axis: Axis| sample.label(axis).map_or("", |level| axis.name(level));
+            for cell in [
+                &checkpoint,
+                &text_cell(&sample.image),
+                &text_cell(&sample.group),
+                label(Axis::Steer),
+                Axis::Steer.name(decision.level),
+            ] {
+                table.write_field(cell)?;
+            }
+            let earned = sample.steer.map(|label| credit(decision.level, label));
+            let numbers = [decision.steering_deg(), decision.speed(), decision.confidence(), earned]
+                .map(|number| number.map(|number| number as f32));
+            for number in numbers.into_iter().chain(predictions.outputs.row(at).iter().copied().map(Some)) {
+                table.write_field(number.map_or("", |number| digits.format(number)))?;
+            }
+            table.write_record(
+                pedal.iter().flat_map(|pedal| [label(Axis::Accelerate), Axis::Accelerate.name(pedal[at].level)]),
+            )?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,89 @@
+//! Which checkpoints form which run. The file is replaced in one step.
+
+use std::collections::BTreeSet;
+use std::path::PathBuf;
+
+use serde::{Deserialize, Serialize};
+
+use crate::model::Setup;
+use crate::source::trainer::TrainerLog;
+
+pub(super) const NAME: &str = "ledger.json";
+/// Enough for the run's own folder, an archive and a copy.
+const MAX_STAMPS: usize = 4;
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct SavedCheckpoint {
+    pub name: String,
+    pub step: Option<u64>,
+    pub fingerprint: String,
+    /// The files of weights that it names.
+    pub sidecars: Vec<String>,
+    /// Of files that were seen to hold it. While one is unchanged, it need not be read again.
+    pub stamps: Vec<String>,
+    /// When its file was written, by its source's clock.
+    pub written_ns: u64,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct SavedRun {
+    pub id: String,
+    pub name: String,
+    /// What to give `--model` to find it again.
+    pub location: String,
+    /// Everywhere that it has been seen, as [`location::places`](super::location::places) spells them.
+    pub places: BTreeSet<String>,
+    /// The identity of the description beside its checkpoints. A wiped folder gets another.
+    pub description_identity: String,
+    /// When the newest file in its folder had been written, at the last look.
+    pub listed_until_ns: u64,
+    pub setup: Setup,
+    /// A hash of the description found outside the models when `setup` was made.
+    pub described: Option<u64>,
+    /// By step.
+    pub checkpoints: Vec<SavedCheckpoint>,
+    pub trainer: TrainerLog,
+    /// The id of a run that this one may be part of. Only the user can say.
+    pub may_continue: Option<String>,
+}
+
+impl SavedRun {
+    pub fn at(&self, step: Option<u64>) -> Option<&SavedCheckpoint> {
+        self.checkpoints.binary_search_by_key(&step, |saved| saved.step).ok().map(|at| &self.checkpoints[at])
+    }
+
+    /// Its own entry for the same bytes. A file with no number, such as the car's `model.pb`, may be any step.
+    pub fn find(&self, checkpoint: &SavedCheckpoint) -> Option<&SavedCheckpoint> {
+        let same = |saved: &&SavedCheckpoint| saved.fingerprint == checkpoint.fingerprint;
+        match checkpoint.step {
+            Some(_) => self.at(checkpoint.step).filter(same),
+            None => self.checkpoints.iter().find(same),
+        }
+    }
+
+    /// Adds a checkpoint, or notes one more file that holds it.
+    pub(super) fn insert(&mut self, checkpoint: &SavedCheckpoint) {
+        match self.checkpoints.binary_search_by_key(&checkpoint.step, |saved| saved.step) {
+            Err(at) => self.checkpoints.insert(at, checkpoint.clone()),
+            Ok(at) if self.checkpoints[at].fingerprint != checkpoint.fingerprint => {
+                self.checkpoints[at] = checkpoint.clone();
+            }
+            Ok(at) => {
+                let saved = &mut self.checkpoints[at];
+                saved.sidecars = checkpoint.sidecars.clone();
+                if checkpoint.stamps.iter().any(|stamp| !saved.stamps.contains(stamp)) {
+                    saved.stamps.splice(0..0, checkpoint.stamps.clone());
+                    saved.stamps.truncate(MAX_STAMPS);
+                }
+            }
+        }
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Ledger {
+    /// The most recently scored is last.
+    pub runs: Vec<SavedRun>,
+    /// Every `--keep` folder that was used, in full and as the way there from the results folder.
+    pub keep_folders: BTreeSet<PathBuf>,
+}

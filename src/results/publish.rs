@@ -1,0 +1,264 @@
+//! Writes the tables and plots that users read, and sets aside those that a new table does not carry on.
+
+use std::collections::{BTreeMap, HashSet};
+use std::fs::{self, File};
+use std::io::{self, BufWriter, Write};
+use std::path::{Path, PathBuf};
+
+use rayon::prelude::*;
+use serde::{Deserialize, Serialize};
+
+use super::{ResultsFolder, import, names, record_file};
+use crate::error::count;
+use crate::files::{self, Draft, Durability, RESULTS_MARKER};
+use crate::metrics::Settings;
+use crate::metrics::curve::Curve;
+use crate::metrics::summary::{Row, Summary};
+use crate::output::csv::{self, PredictionRows};
+use crate::output::{plot, png};
+use crate::policy::Predictions;
+use crate::{Error, Result};
+
+const MANIFEST: &str = "published.json";
+/// The summary is written first and moved last, since it is what says whose the other files are.
+const PUBLISHED: [&str; 7] =
+    [names::SUMMARY, names::PREDICTIONS, names::GROUPS, names::STRESS, names::PLOT, names::STRESS_PLOT, names::SCORES];
+
+/// Everything that the published files are drawn from.
+pub struct Tables<'a> {
+    pub summary: &'a Summary,
+    /// Equal only if the files would be.
+    pub digest: u64,
+    pub layout: PredictionRows<'a>,
+    pub predictions: &'a (dyn Fn(&Row) -> Result<Predictions> + Sync),
+}
+
+/// What drceval has written in one folder.
+#[derive(Clone, Default, Serialize, Deserialize)]
+struct Written {
+    digest: u64,
+    /// Hashes by file name, the newest last. There are several while a file is being replaced.
+    files: BTreeMap<String, Vec<u64>>,
+}
+
+#[derive(Default, Serialize, Deserialize)]
+pub(super) struct Publisher {
+    /// By the folder's path within the results folder.
+    folders: BTreeMap<PathBuf, Written>,
+    /// The hash of the last `predictions.csv`, and a key for each checkpoint in it.
+    #[serde(skip)]
+    predictions: (u64, Vec<String>),
+}
+
+impl Publisher {
+    pub fn open(results: &Path) -> Result<Self> {
+        Ok(record_file::read_json(&results.join(RESULTS_MARKER).join(MANIFEST))?.unwrap_or_default())
+    }
+
+    fn save(&self, results: &Path) -> Result<()> {
+        record_file::write_json(&results.join(RESULTS_MARKER).join(MANIFEST), self)
+    }
+
+    /// Records that drceval wrote these files, as they are now.
+    pub fn claim(results: &Path, names: &[&str]) -> Result<()> {
+        let hashed = names.iter().filter_map(|&name| Some((name.into(), vec![files::hash(&results.join(name)).ok()?])));
+        let written = Written { digest: 0, files: hashed.collect() };
+        Self { folders: [(PathBuf::new(), written)].into(), ..Self::default() }.save(results)
+    }
+}
+
+impl ResultsFolder {
+    fn is_ours(&self, within: &Path, name: &str) -> bool {
+        let hashes = self.publisher.folders.get(within).and_then(|written| written.files.get(name));
+        let path = self.path().join(within).join(name);
+        hashes.is_some_and(|hashes| files::hash(&path).is_ok_and(|hash| hashes.contains(&hash)))
+    }
+
+    /// The summary of the table that users see now.
+    pub(crate) fn published(&self) -> Option<Summary> {
+        self.is_ours(Path::new(""), names::SUMMARY).then(|| import::read_summary(self.path()).ok())?
+    }
+
+    /// The summary in the subfolder `within`, if all of its files are there as `digest` would give them.
+    pub(crate) fn up_to_date(&self, within: &Path, digest: u64) -> Option<Summary> {
+        let (written, folder) = (self.publisher.folders.get(within)?, self.path().join(within));
+        let is_newest =
+            |(name, hashes): (&String, &Vec<u64>)| files::hash(&folder.join(name)).ok() == hashes.last().copied();
+        (written.digest == digest && written.files.iter().all(is_newest)).then(|| import::read_summary(&folder).ok())?
+    }
+
+    /// Writes the files into the subfolder `within`. Returns an error for each that had to be left as it was.
+    pub(crate) fn publish(&mut self, within: &Path, tables: &Tables) -> Result<Vec<Error>> {
+        let folder = self.path().join(within);
+        let draft = |&name: &&'static str| Ok((name, self.draft(&folder, name, tables)?));
+        let drafts: Vec<(&str, Option<(Draft, u64)>)> = PUBLISHED.par_iter().map(draft).collect::<Result<_>>()?;
+        let ours: Vec<&str> = PUBLISHED.into_iter().filter(|name| self.is_ours(within, name)).collect();
+
+        // Both the old and the new contents are ours until the next time.
+        let old = self.publisher.folders.get(within).cloned().unwrap_or_default();
+        let mut written = Written { digest: tables.digest, files: BTreeMap::new() };
+        for (name, draft) in &drafts {
+            let current = old.files.contains_key(*name) && ours.contains(name);
+            let before = if current { files::hash(&folder.join(name)).ok() } else { None };
+            let hashes: Vec<u64> = before.into_iter().chain(draft.as_ref().map(|(_, hash)| *hash)).collect();
+            // A file that can't be read just now may still be ours.
+            let unread = files::hash(&folder.join(name)).is_err() && folder.join(name).exists();
+            let earlier = if unread { old.files.get(*name).cloned().unwrap_or_default() } else { Vec::new() };
+            if !(hashes.is_empty() && earlier.is_empty()) {
+                written.files.insert((*name).into(), [earlier, hashes].concat());
+            }
+        }
+        self.publisher.folders.insert(within.into(), written);
+        self.publisher.save(self.path())?;
+
+        let mut blocked = Vec::new();
+        for (name, draft) in drafts {
+            let path = folder.join(name);
+            let done = match draft {
+                Some(_) if !ours.contains(&name) && path.symlink_metadata().is_ok() => Err(in_the_way(&path)),
+                Some((draft, hash)) => {
+                    if name == names::PREDICTIONS {
+                        self.publisher.predictions = (hash, prediction_keys(tables.summary));
+                    }
+                    draft.place(&path).map_err(|cause| locked(&path, cause))
+                }
+                None if ours.contains(&name) => fs::remove_file(&path).map_err(|cause| locked(&path, cause)),
+                None => Ok(()),
+            };
+            blocked.extend(done.err());
+        }
+        Ok(blocked)
+    }
+
+    /// A file's new contents and their hash. `None` if the summary has nothing for it.
+    fn draft(&self, folder: &Path, name: &str, tables: &Tables) -> Result<Option<(Draft, u64)>> {
+        let (summary, path) = (tables.summary, folder.join(name));
+        let details = || summary.details.iter().map(|saved| &saved.detail);
+        let wanted = match name {
+            names::GROUPS => details().any(|detail| !detail.groups.is_empty()),
+            names::STRESS | names::STRESS_PLOT => details().any(|detail| !detail.stress.is_empty()),
+            _ => true,
+        };
+        if !wanted {
+            return Ok(None);
+        }
+        let fill = |file: &mut BufWriter<&File>| match name {
+            names::SUMMARY => file.write_all(summary.to_json().as_bytes()),
+            names::PREDICTIONS => self.write_predictions(file, &path, tables),
+            names::GROUPS => csv::details(file, summary, |detail| &detail.groups),
+            names::STRESS => csv::details(file, summary, |detail| &detail.stress),
+            names::PLOT => file.write_all(&png(&plot::run(&Curve::of_summary(summary), plot::WIDE).image())),
+            names::STRESS_PLOT => {
+                plot::stress(summary, plot::WIDE).map_or(Ok(()), |figure| file.write_all(&png(&figure.image())))
+            }
+            _ => csv::scores(file, summary),
+        };
+        let draft = Draft::new(&path, Durability::Synced, fill)?;
+        let hash = files::hash(draft.path()).map_err(|cause| Error::write(&path, cause))?;
+        Ok(Some((draft, hash)))
+    }
+
+    /// While a run only grows, the rows already written are copied and not formatted again.
+    fn write_predictions(&self, file: &mut impl Write, path: &Path, tables: &Tables) -> io::Result<()> {
+        let (hash, keys) = &self.publisher.predictions;
+        let reusable = !keys.is_empty()
+            && prediction_keys(tables.summary).starts_with(keys)
+            && files::hash(path).is_ok_and(|found| found == *hash);
+        if reusable {
+            io::copy(&mut File::open(path)?, file)?;
+        }
+        let mut table = ::csv::Writer::from_writer(file);
+        if !reusable {
+            table.write_record(tables.layout.header())?;
+        }
+        for row in &tables.summary.checkpoints[if reusable { keys.len() } else { 0 }..] {
+            tables.layout.write(&mut table, &row.checkpoint, &(tables.predictions)(row).map_err(io::Error::other)?)?;
+        }
+        table.flush()
+    }
+
+    /// The first `earlier/N` with room for the files that are still to be moved. A move that was cut short resumes.
+    pub(super) fn next_earlier(&self) -> PathBuf {
+        let folder = |number: u64| self.path().join(names::EARLIER).join(number.to_string());
+        let is_free = |folder: &PathBuf| {
+            let taken = |name: &str| folder.join(name).exists();
+            !taken(names::SUMMARY) && !PUBLISHED.iter().any(|name| taken(name) && self.path().join(name).exists())
+        };
+        (1..).map(folder).find(is_free).unwrap_or_default()
+    }
+
+    /// Moves the published files to `earlier/N` unless `new` carries all of their rows on. Says so if it did.
+    pub(crate) fn make_way_for(&mut self, new: &Summary) -> Result<Option<String>> {
+        let Some(old) = self.published() else { return Ok(None) };
+        let kept: HashSet<_> = new.checkpoints.iter().map(|row| row.step).collect();
+        let lost = old.checkpoints.iter().filter(|row| !kept.contains(&row.step)).count();
+        let joined = self.runs().iter().all(|run| run.id != old.run.id);
+        let other_run = old.run.id != new.run.id && !joined;
+        let reason = if other_run {
+            "are from another run"
+        } else if let Some(reason) = old.differs_from(&new.frames.id, new.settings, &new.run.description) {
+            reason
+        } else if lost > 0 {
+            "have rows that can't be rebuilt"
+        } else {
+            return Ok(None);
+        };
+
+        let target = self.next_earlier();
+        fs::create_dir_all(&target).map_err(|cause| Error::write(&target, cause))?;
+        for name in PUBLISHED.into_iter().rev().filter(|name| self.is_ours(Path::new(""), name)) {
+            let path = self.path().join(name);
+            fs::rename(&path, target.join(name)).map_err(|cause| locked(&path, cause))?;
+        }
+        let missing = match other_run || lost == 0 {
+            true => String::new(),
+            false => {
+                format!(" {} in them could not be scored again, and appear only there.", count(lost, "checkpoint"))
+            }
+        };
+        Ok(Some(format!(
+            "The results already in {} {reason}, so they were moved to {}.{missing}",
+            self.path().display(),
+            target.display()
+        )))
+    }
+}
+
+impl Summary {
+    /// Why its table can't be added to by scoring in this way.
+    pub(crate) fn differs_from(
+        &self,
+        frames_id: &str,
+        settings: Settings,
+        description: &serde_json::Value,
+    ) -> Option<&'static str> {
+        let scoring = |settings: Settings| (settings.straight_within_deg, settings.lambda);
+        if self.frames.id != frames_id {
+            Some("were scored on other frames or labels")
+        } else if scoring(self.settings) != scoring(settings) || self.run.description != *description {
+            Some("were scored with other settings")
+        } else {
+            None
+        }
+    }
+}
+
+fn prediction_keys(summary: &Summary) -> Vec<String> {
+    let shared = (&summary.run.description, &summary.frames.id, summary.settings.straight_within_deg);
+    let rows = summary.checkpoints.iter().map(|row| format!("{} {} {}", row.checkpoint, row.fingerprint, row.engine));
+    let shared = files::digest(&shared);
+    rows.map(|row| format!("{shared} {row}")).collect()
+}
+
+fn in_the_way(path: &Path) -> Error {
+    let cause = match files::hash(path) {
+        Err(cause) if path.is_file() => return locked(path, cause),
+        _ => "it is not as drceval wrote it, and would be lost; rename it, or choose another folder with --out".into(),
+    };
+    Error::Blocked { file: path.display().to_string(), cause }
+}
+
+fn locked(path: &Path, cause: io::Error) -> Error {
+    let cause = format!("it can't be replaced ({cause}); close any program that has it open");
+    Error::Blocked { file: path.display().to_string(), cause }
+}

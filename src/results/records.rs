@@ -1,0 +1,83 @@
+//! Each checkpoint's raw outputs on still frames, so that it can be judged again after its file is gone.
+//!
+//! Outputs are filed by the checkpoint's bytes, by how it was fed and by the pixels that it saw. Names, labels and
+//! the meaning of actions play no part, so changing those loses nothing.
+
+use std::collections::HashMap;
+use std::path::{Path, PathBuf};
+
+use serde::{Deserialize, Serialize};
+use twox_hash::XxHash3_64;
+
+use super::record_file;
+use crate::evaluate::stills::StillsRecord;
+use crate::model::Wiring;
+use crate::{Error, Result, files};
+
+pub(super) const FOLDER: &str = "stills";
+const INDEX: &str = "index";
+
+/// Says what the records in one folder were made from.
+#[derive(PartialEq, Serialize, Deserialize)]
+struct Index {
+    wiring: Wiring,
+    hashes: Vec<u64>,
+}
+
+/// The records that are valid for one wiring and one list of frames.
+pub struct StillsRecords {
+    /// Folders that cover every frame, with where each frame is in them. The first is the one written to.
+    folders: Vec<(PathBuf, Vec<usize>)>,
+    /// Folders that could not be searched.
+    pub faults: Vec<Error>,
+}
+
+impl StillsRecords {
+    pub(super) fn open(state: &Path, wiring: &Wiring, hashes: &[u64]) -> Result<Self> {
+        let root = state.join(FOLDER);
+        let index = record_file::encode(&Index { wiring: wiring.clone(), hashes: hashes.into() });
+        let own = root.join(format!("{:016x}", XxHash3_64::oneshot(&index)));
+        if record_file::bytes_of(&own.join(INDEX))?.as_ref() != Some(&index) {
+            files::write_synced(&own.join(INDEX), &index)?;
+        }
+        files::sweep(&own);
+
+        let mut records = Self { folders: vec![(own.clone(), (0..hashes.len()).collect())], faults: Vec::new() };
+        for folder in files::children(&root).into_iter().filter(|folder| *folder != own && folder.is_dir()) {
+            match record_file::read::<Index>(&folder.join(INDEX)) {
+                Ok(Some(index)) if index.wiring == *wiring => {
+                    let places: HashMap<u64, usize> = index.hashes.into_iter().zip(0..).collect();
+                    let samples: Option<Vec<usize>> = hashes.iter().map(|hash| places.get(hash).copied()).collect();
+                    records.folders.extend(samples.map(|samples| (folder, samples)));
+                }
+                Ok(_) => {}
+                Err(fault) => records.faults.push(fault),
+            }
+        }
+        Ok(records)
+    }
+
+    pub fn save(&self, fingerprint: &str, record: &StillsRecord) -> Result<()> {
+        record_file::write(&self.folders[0].0.join(fingerprint), record)
+    }
+
+    /// Prefers a record that was stressed. It fails if the only ones are damaged.
+    pub fn find(&self, fingerprint: &str) -> Result<Option<StillsRecord>> {
+        let (mut found, mut fault) = (None::<StillsRecord>, None);
+        for (folder, samples) in &self.folders {
+            match (record_file::read::<StillsRecord>(&folder.join(fingerprint)), &mut found) {
+                (Ok(Some(record)), None) => found = Some(record.select(samples)),
+                (Ok(Some(record)), Some(first)) => first.stress = record.select(samples).stress,
+                (Ok(None), _) => {}
+                (Err(error), _) => fault = Some(error),
+            }
+            if found.as_ref().is_some_and(|record| !record.stress.is_empty()) {
+                break;
+            }
+        }
+        match fault {
+            Some(error) if found.is_none() => Err(error),
+            _ => Ok(found),
+        }
+    }
+}

@@ -1,0 +1,187 @@
+//! The still frames of one job, as one kind of model sees them, with the outputs saved so far.
+
+use std::collections::HashMap;
+use std::hash::Hasher;
+use std::sync::{Mutex, OnceLock};
+
+use rayon::prelude::*;
+use twox_hash::XxHash3_64;
+
+use super::{Job, Observer};
+use crate::evaluate::stills::{StillsRecord, conditions, evaluate};
+use crate::frames::{FrameIndex, FrameSet};
+use crate::metrics::{Judge, Scorecard, Truth};
+use crate::model::{Model, Setup};
+use crate::policy::{Axis, Predictions};
+use crate::results::{ResultsFolder, StillsRecords};
+use crate::{Error, Result};
+
+/// What the results folder has for one checkpoint.
+#[derive(Clone, PartialEq, serde::Serialize)]
+pub struct Saved {
+    pub engine: String,
+    pub stressed: bool,
+}
+
+pub struct Stills {
+    pub setup: Setup,
+    pub index: FrameIndex,
+    /// Equal for the same pictures with the same labels, in any order.
+    pub frames_id: String,
+    /// An order for the samples that does not depend on the order of the rows.
+    pub order: Vec<usize>,
+    records: StillsRecords,
+    /// Decoded only when a network has to see them.
+    frames: OnceLock<Result<FrameSet>>,
+    judge: OnceLock<Judge>,
+    /// Both by fingerprint.
+    saved: Mutex<HashMap<String, Option<Saved>>>,
+    cards: HashMap<String, (Saved, Scorecard)>,
+    /// Records that could not be read, as sentences.
+    faults: Mutex<Vec<String>>,
+}
+
+impl Stills {
+    /// `previous` gives up its decoded frames if they fit.
+    pub fn new(job: &Job, setup: Setup, folder: &ResultsFolder, previous: Option<Self>) -> Result<Self> {
+        let format = &setup.spec.observation;
+        let key = FrameIndex::key(&job.labels, format);
+        let (index, frames) = match previous.filter(|previous| previous.setup.spec.observation == *format) {
+            Some(previous) => (previous.index, previous.frames),
+            None => match folder.frame_index(key) {
+                Some(index) => (index, OnceLock::new()),
+                None => {
+                    let frames = FrameSet::load(&job.labels, format)?;
+                    let index = FrameIndex { hashes: frames.hashes.clone(), notes: frames.notes.clone() };
+                    folder.save_frame_index(key, &index)?;
+                    (index, Ok(frames).into())
+                }
+            },
+        };
+        let records = folder.stills(&setup.wiring, &index.hashes)?;
+        let faults = records.faults.iter().map(|fault| format!("{fault}, so the outputs beside it can't be used."));
+        let (frames_id, order) = identify(job, &index);
+        Ok(Self {
+            faults: Mutex::new(faults.collect()),
+            setup,
+            index,
+            frames_id,
+            order,
+            records,
+            frames,
+            judge: OnceLock::new(),
+            saved: Mutex::default(),
+            cards: HashMap::new(),
+        })
+    }
+
+    pub fn frames(&self, job: &Job) -> Result<&FrameSet> {
+        let decode = || {
+            let frames = FrameSet::load(&job.labels, &self.setup.spec.observation)?;
+            if frames.hashes != self.index.hashes {
+                let problems = vec!["a picture changed while it was being scored; score again".into()];
+                return Err(Error::Labels { file: job.labels.name(), problems });
+            }
+            Ok(frames)
+        };
+        self.frames.get_or_init(decode).as_ref().map_err(Error::clone)
+    }
+
+    pub fn judge(&self, job: &Job) -> &Judge {
+        self.judge.get_or_init(|| {
+            let samples = &job.labels.samples;
+            let along = |axis| samples.iter().map(|sample| sample.label(axis)).collect();
+            let groups = samples.iter().map(|sample| sample.group.clone()).collect();
+            let (steer, accelerate) = (along(Axis::Steer), along(Axis::Accelerate));
+            Judge::new(Truth { steer, accelerate, groups, units: job.labels.units() }, job.settings)
+        })
+    }
+
+    fn record(&self, name: &str, fingerprint: &str) -> Option<StillsRecord> {
+        self.records.find(fingerprint).unwrap_or_else(|error| {
+            let note = format!("{error}, so the saved outputs of {name} can't be used.");
+            self.faults.lock().expect("no holder panics").push(note);
+            None
+        })
+    }
+
+    pub fn take_faults(&mut self) -> Vec<String> {
+        std::mem::take(self.faults.get_mut().expect("no holder panics"))
+    }
+
+    fn remember(&self, fingerprint: &str, record: Option<&StillsRecord>) -> Option<Saved> {
+        let saved = record.map(|record| Saved { engine: record.engine.clone(), stressed: !record.stress.is_empty() });
+        self.saved.lock().expect("no holder panics").insert(fingerprint.into(), saved.clone());
+        saved
+    }
+
+    pub fn saved(&self, name: &str, fingerprint: &str) -> Option<Saved> {
+        let known = self.saved.lock().expect("no holder panics").get(fingerprint).cloned();
+        known.unwrap_or_else(|| self.remember(fingerprint, self.record(name, fingerprint).as_ref()))
+    }
+
+    /// Whether running the checkpoint would add nothing.
+    pub fn is_done(&self, job: &Job, name: &str, fingerprint: &str) -> bool {
+        self.saved(name, fingerprint)
+            .is_some_and(|saved| saved.engine == job.engine.name() && (saved.stressed || !job.stress))
+    }
+
+    /// How many frames one checkpoint is run on.
+    pub fn work(&self, job: &Job) -> usize {
+        self.index.hashes.len() * conditions(job.stress).len()
+    }
+
+    /// Runs the model unless that has been done, and saves its outputs.
+    pub fn evaluate(&self, job: &Job, model: &Model, threads: usize, observer: &dyn Observer) -> Result<()> {
+        let (name, fingerprint) = (&model.files[0].0, &model.fingerprint);
+        if self.is_done(job, name, fingerprint) {
+            observer.advance(self.work(job));
+            return Ok(());
+        }
+        let advance = |frames| observer.advance(frames);
+        let mut record = evaluate(model, self.frames(job)?, job.stress, (job.engine, threads), advance)?;
+        if !job.stress {
+            record.stress = self.records.find(fingerprint).ok().flatten().map(|old| old.stress).unwrap_or_default();
+        }
+        self.records.save(fingerprint, &record)?;
+        self.remember(fingerprint, Some(&record));
+        Ok(())
+    }
+
+    /// Brings the scorecards of these names and fingerprints up to date with their saved outputs.
+    pub fn score(&mut self, job: &Job, checkpoints: &[(&str, &str)]) {
+        let judge = self.judge(job);
+        let score = |&(name, fingerprint): &(&str, &str)| {
+            let saved = self.saved(name, fingerprint)?;
+            if self.cards.get(fingerprint).is_some_and(|(scored, _)| *scored == saved) {
+                return None;
+            }
+            Some((fingerprint.to_owned(), (saved, self.record(name, fingerprint)?.score(&self.setup.spec, judge))))
+        };
+        let cards: Vec<_> = checkpoints.par_iter().filter_map(score).collect();
+        self.cards.extend(cards);
+    }
+
+    pub fn card(&self, fingerprint: &str) -> Option<&(Saved, Scorecard)> {
+        self.cards.get(fingerprint)
+    }
+
+    pub fn predictions(&self, name: &str, fingerprint: &str) -> Result<Predictions> {
+        let record = self.records.find(fingerprint)?;
+        Ok(record.ok_or_else(|| Error::input(name, "its saved outputs have been removed"))?.predictions())
+    }
+}
+
+fn identify(job: &Job, index: &FrameIndex) -> (String, Vec<usize>) {
+    let key = |at: usize| {
+        let sample = &job.labels.samples[at];
+        (index.hashes[at], [sample.steer, sample.accelerate].map(|label| label.map_or(3, |level| level.index() as u8)))
+    };
+    let (mut order, mut hasher) = ((0..index.hashes.len()).collect::<Vec<_>>(), XxHash3_64::new());
+    order.sort_by_key(|&at| key(at));
+    for (hash, labels) in order.iter().map(|&at| key(at)) {
+        hasher.write(&hash.to_le_bytes());
+        hasher.write(&labels);
+    }
+    (format!("{:016x}", hasher.finish()), order)
+}
