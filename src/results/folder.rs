@@ -99,7 +99,7 @@ impl ResultsFolder {
     /// user. `same_run` joins that run to the one that it may be part of.
     pub(crate) fn record(&mut self, listing: &Listing, setup: Option<&Setup>, same_run: bool) -> Result<Vec<String>> {
         let mut notes = Vec::new();
-        if setup.is_some() {
+        if setup.is_some() || same_run {
             let saved = self.ledger.runs.iter().flat_map(|run| &run.checkpoints);
             for checkpoint in saved.chain(&listing.checkpoints) {
                 if !self.samples.contains_key(&checkpoint.fingerprint) {
@@ -114,7 +114,7 @@ impl ResultsFolder {
         let mut ledger = self.ledger.clone();
         let mut left_out = ledger.record(listing, setup, &self.samples);
         if same_run {
-            ledger.join(shown_before.as_deref())?;
+            ledger.join(shown_before.as_deref(), &self.samples)?;
             left_out = ledger.record(listing, None, &self.samples);
         }
         notes.extend(left_out.into_iter().chain(ledger.doubt()));

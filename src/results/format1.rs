@@ -16,6 +16,7 @@ use crate::evaluate::stills::StillsRecord;
 use crate::files::{self, RESULTS_MARKER};
 use crate::model::dialect::policy_file::PolicyFile;
 use crate::model::{Setup, Wiring};
+use crate::output::csv;
 use crate::policy::PolicySpec;
 use crate::source::trainer::TrainerLog;
 use crate::{Error, Result};
@@ -137,25 +138,24 @@ pub fn upgrade(results: &Path) -> Result<Vec<String>> {
         .collect())
 }
 
-/// Format 1 kept no list of what it had written, so that is worked out from its summary and each table's first line.
+/// Format 1 kept no list of what it had written. A table is taken for its own if the summary gives the same one.
 fn published(results: &Path) -> Vec<&'static str> {
-    let summary = import::read_summary(results).ok();
-    let stressed = summary.iter().flat_map(|summary| &summary.details).any(|saved| !saved.detail.stress.is_empty());
-    let starts = |name: &str, header: &str| {
-        let mut start = vec![0; header.len()];
-        let read =
-            fs::File::open(results.join(name)).and_then(|mut file| std::io::Read::read_exact(&mut file, &mut start));
-        read.is_ok() && start == header.as_bytes()
+    let Ok(summary) = import::read_summary(results) else { return Vec::new() };
+    let contents = |name: &str| fs::read(results.join(name)).unwrap_or_default();
+    let is = |name: &str, write: &dyn Fn(&mut Vec<u8>) -> std::io::Result<()>| {
+        let mut expected = Vec::new();
+        write(&mut expected).is_ok() && contents(name) == expected
     };
-    let scores = starts(names::SCORES, "checkpoint,step,frames,");
+    let predictions = contents(names::PREDICTIONS);
+    let lines = ::csv::Reader::from_reader(&predictions[..]).byte_records().map_while(Result::ok).count();
     let ours = [
-        (names::SUMMARY, summary.is_some()),
-        (names::SCORES, scores),
-        (names::PLOT, scores || summary.is_some()),
-        (names::PREDICTIONS, starts(names::PREDICTIONS, "checkpoint,image,group,")),
-        (names::GROUPS, starts(names::GROUPS, "checkpoint,step,group,")),
-        (names::STRESS, starts(names::STRESS, "checkpoint,step,condition,")),
-        (names::STRESS_PLOT, stressed),
+        (names::SUMMARY, true),
+        (names::PLOT, true),
+        (names::SCORES, is(names::SCORES, &|out| csv::scores(out, &summary))),
+        (names::GROUPS, is(names::GROUPS, &|out| csv::details(out, &summary, |detail| &detail.groups))),
+        (names::STRESS, is(names::STRESS, &|out| csv::details(out, &summary, |detail| &detail.stress))),
+        (names::STRESS_PLOT, summary.details.iter().any(|saved| !saved.detail.stress.is_empty())),
+        (names::PREDICTIONS, lines == summary.checkpoints.len() * summary.frames.count),
     ];
     ours.into_iter().filter(|(_, ours)| *ours).map(|(name, _)| name).collect()
 }

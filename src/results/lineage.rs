@@ -24,6 +24,7 @@ pub struct Listing {
     pub location: String,
     pub places: Vec<String>,
     pub description_identity: String,
+    pub description_written_ns: u64,
     pub listed_until_ns: u64,
     /// The place was seen empty since it was last scored.
     pub wiped: bool,
@@ -112,8 +113,9 @@ impl Weigher<'_> {
         }
         let mut strands = Vec::new();
         for mut family in families {
-            if let Some(at) = family.array_windows().position(|&four| self.is_seam(four)) {
-                strands.push(family.split_off(at + 2));
+            let seam = family.array_windows().position(|&four| self.is_seam(four)).map(|at| at + 2);
+            if let Some(at) = seam.or_else(|| start_of_leftovers(&family)) {
+                strands.push(family.split_off(at));
             }
             strands.push(family);
         }
@@ -151,8 +153,8 @@ impl Weigher<'_> {
         if listing.checkpoints.iter().any(|listed| clashes(listed) && listed.step < new[0].step) {
             return Relation::Other;
         }
-        let same_folder = match listing.description_identity.is_empty() {
-            true => here,
+        let same_folder = match listing.description_identity.is_empty() || run.description_identity.is_empty() {
+            true => here && listing.description_written_ns <= run.listed_until_ns,
             false => listing.description_identity == run.description_identity,
         };
         let undisturbed = !listing.wiped && (same_folder || witnesses.iter().any(|&(_, untouched)| untouched));
@@ -166,8 +168,9 @@ impl Weigher<'_> {
             // A clone that is started again repeats its first checkpoint exactly, so that one vouches for nothing.
             let vouched = witnesses.iter().any(|&(step, _)| step > first.step);
             let followed = undisturbed && checkpoint.written_ns >= run.listed_until_ns.min(newest.written_ns);
-            witnesses.iter().any(|&(step, _)| step == newest.step)
-                || ((vouched || followed) && !self.branches_off(run, checkpoint))
+            let beside_newest = witnesses.iter().any(|&(step, _)| step == newest.step);
+            let is_next = beside_newest && checkpoint.step == newest.step.map(|step| step + 1);
+            is_next || ((beside_newest || vouched || followed) && !self.branches_off(run, checkpoint))
         };
         let (earlier, later) = new.split_at(new.partition_point(|checkpoint| checkpoint.step <= newest.step));
         match earlier.iter().all(|earlier| fits_earlier(earlier)) && later.first().is_none_or(|next| fits_later(next)) {
@@ -175,6 +178,18 @@ impl Weigher<'_> {
             false => Relation::Undecided,
         }
     }
+}
+
+/// Where the files of an earlier training begin: at least three in a row, written in order, and long before every
+/// one with a lower step. A trainer that starts again in the same folder leaves that behind, and copying does not.
+fn start_of_leftovers(checkpoints: &[&SavedCheckpoint]) -> Option<usize> {
+    const LONG_NS: u64 = 60_000_000_000;
+    let at = 1 + checkpoints.array_windows().position(|[a, b]| b.written_ns + LONG_NS < a.written_ns)?;
+    let (lower, higher) = checkpoints.split_at(at);
+    let in_a_row = higher.array_windows().any(|[a, _, c]| a.step.map(|step| step + 2) == c.step);
+    let ended_ns = higher[higher.len() - 1].written_ns;
+    let restarted = lower[at - 1].written_ns > ended_ns + LONG_NS;
+    (in_a_row && restarted && higher.is_sorted_by_key(|checkpoint| checkpoint.written_ns)).then_some(at)
 }
 
 impl Ledger {
@@ -287,16 +302,15 @@ impl Ledger {
         if clash(other, shown).is_some() {
             return None;
         }
-        let ends = (&other.checkpoints.first()?.name, &other.checkpoints.last()?.name);
         Some(format!(
-            "These checkpoints may belong with {} to {} of {}, or be another clone of one parent. Nothing shows which, \
+            "These checkpoints may belong with the saved {} of {}, or be another clone of one parent. Nothing shows which, \
              so the two are kept apart. If they are one run, add --same-run.",
-            ends.0, ends.1, other.name
+            other.checkpoints.last()?.name, other.name
         ))
     }
 
     /// Joins the run being shown to the one that it may be part of, or else to the one shown before it.
-    pub(super) fn join(&mut self, shown_before: Option<&str>) -> Result<()> {
+    pub(super) fn join(&mut self, shown_before: Option<&str>, samples: &WeightSamples) -> Result<()> {
         let before = self.runs.iter().position(|run| Some(run.id.as_str()) == shown_before);
         let Some(at) = self.possible_parent().or(before).filter(|at| at + 1 < self.runs.len()) else { return Ok(()) };
         let last = self.runs.len() - 1;
@@ -305,6 +319,11 @@ impl Ledger {
                 "its {name} differs from the saved one of {}, so they can't be one run; drop --same-run",
                 self.runs[at].name
             );
+            return Err(Error::input(&self.runs[last].location, problem));
+        }
+        let ends = self.runs[at].checkpoints.last().zip(self.runs[last].checkpoints.first());
+        if ends.is_some_and(|(theirs, ours)| Weigher(samples).alike(theirs, ours) == Some(false)) {
+            let problem = format!("its weights have nothing in common with those of {}; drop --same-run", self.runs[at].name);
             return Err(Error::input(&self.runs[last].location, problem));
         }
         let other = self.runs.remove(at);

@@ -57,7 +57,7 @@ impl SavedRun {
     pub fn lay_in(&self, source: &Source, results: &Path) -> bool {
         let inside = |root: &String| self.places.iter().any(|place| Path::new(place).starts_with(root));
         let namesake =
-            source.local_folder().is_some_and(|folder| folder.exists() && source.name_of(folder) == self.name);
+            source.local_folder().is_some_and(|folder| source.name_of(folder) == self.name);
         places(&source.location(), results).iter().any(inside) || (namesake && self.has_left())
     }
 }

@@ -194,7 +194,10 @@ impl ResultsFolder {
         let lost = old.checkpoints.iter().filter(|row| !kept.contains(&row.step)).count();
         let joined = self.runs().iter().all(|run| run.id != old.run.id);
         let other_run = old.run.id != new.run.id && !joined;
-        let reason = if other_run {
+        let in_doubt = self.runs().last().is_some_and(|run| run.may_continue.as_ref() == Some(&old.run.id));
+        let reason = if other_run && in_doubt {
+            "may be from another run"
+        } else if other_run {
             "are from another run"
         } else if let Some(reason) = old.differs_from(&new.frames.id, new.settings, &new.run.description) {
             reason

@@ -7,7 +7,7 @@ use super::session::Live;
 use super::{Observer, Outcome, Session};
 use crate::metrics::summary::Summary;
 use crate::model::{Description, Descriptions};
-use crate::source::{Checkpoint, Kind, Run, Source};
+use crate::source::{CLOCK_SKEW_NS, Checkpoint, Kind, Run, Source, now_ns};
 use crate::{Error, Result};
 
 /// What one look at the source found.
@@ -30,6 +30,7 @@ pub struct Poller<'a> {
     descriptions: Option<(Descriptions, Vec<String>)>,
     /// What was there when the watch began. `None` until the source has been listed.
     at_start: Option<Stamps>,
+    started_ns: u64,
     /// As of the previous pass.
     seen: Stamps,
     /// Files that are not a valid checkpoint, and are not read again until they change.
@@ -55,6 +56,7 @@ impl<'a> Poller<'a> {
             run: None,
             descriptions: None,
             at_start: None,
+            started_ns: now_ns(),
             seen: Stamps::new(),
             rejected: Stamps::new(),
             arrivals: HashSet::new(),
@@ -147,6 +149,7 @@ impl<'a> Poller<'a> {
             let row = summary.checkpoints.iter().find(|row| row.step == checkpoint.step);
             if let Some(row) = row.filter(|row| outcome.newcomers.contains(&row.fingerprint))
                 && before != Some(&checkpoint.file.written_ns.to_string())
+                && checkpoint.file.written_ns + CLOCK_SKEW_NS > self.started_ns
             {
                 self.arrivals.insert(row.fingerprint.clone());
             }

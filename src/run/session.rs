@@ -159,11 +159,13 @@ impl Session {
             postponed(checkpoint) && !checkpoints.iter().any(|known| known.step == checkpoint.step)
         };
         let written = run.present.iter().filter(|listed| !waiting(listed)).map(|listed| listed.file.written_ns);
+        let descriptions = run.files.iter().filter(|file| file.is_description());
         let listing = Listing {
             name: run.name.clone(),
             location: if source.kind() == Kind::Archive { source.location() } else { source.locate(&run.folder) },
             places: places(&run.origin, self.folder.path()),
             description_identity: run.description_identity(),
+            description_written_ns: descriptions.map(|file| file.written_ns).max().unwrap_or_default(),
             listed_until_ns: written.max().unwrap_or_default(),
             wiped: live.is_some_and(|live| live.wiped),
             is_copy: is_folder_of_copies(run),

@@ -44,7 +44,8 @@ impl Until {
     }
 
     pub(super) fn is_met(self, summary: &Summary) -> bool {
-        summary.crossover.status == Status::Confirmed
+        let still_above = summary.checkpoints.last().is_some_and(|row| row.scores.confidence > row.scores.accuracy);
+        summary.crossover.status == Status::Confirmed && still_above
     }
 }
 

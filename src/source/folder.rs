@@ -19,6 +19,8 @@ impl Store for Folder {
     fn list(&self, folder: &Path, depth: Depth) -> Result<Vec<ListedFile>> {
         let depth = if depth == Depth::Tree { MAX_DEPTH } else { 1 };
         let mut entries = Vec::new();
+        // A time in the future says nothing of when a file was written.
+        let is_past = |time: &u64| *time < super::now_ns() + super::CLOCK_SKEW_NS;
         for found in WalkDir::new(folder).min_depth(1).max_depth(depth).follow_links(true) {
             let found = match found {
                 Ok(found) => found,
@@ -44,7 +46,7 @@ impl Store for Folder {
                     size: about.len(),
                     stamp: files::stamp(&about),
                     identity: files::identity(&about),
-                    written_ns: files::nanos(about.modified()).unwrap_or_default(),
+                    written_ns: files::nanos(about.modified()).filter(is_past).unwrap_or_default(),
                 });
             }
             if entries.len() > MAX_FILES {

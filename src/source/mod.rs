@@ -213,3 +213,10 @@ pub(crate) fn telling_name(folder: &Path) -> Option<String> {
     let generic = ["model", "agent", "sagemaker-artifacts"];
     folder.ancestors().map(files::name).find(|name| !name.is_empty() && !generic.contains(&name.as_str()))
 }
+
+/// The most that a store's clock is taken to differ from this machine's. S3 itself allows no more.
+pub(crate) const CLOCK_SKEW_NS: u64 = 15 * 60 * 1_000_000_000;
+
+pub(crate) fn now_ns() -> u64 {
+    files::nanos(Ok(std::time::SystemTime::now())).unwrap_or_default()
+}

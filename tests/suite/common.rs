@@ -202,6 +202,11 @@ impl Desk {
         self.write("greys/eval.csv", table);
     }
 
+    pub fn backdate(&self, name: &str, minutes: u64) {
+        let time = std::time::SystemTime::now() - Duration::from_secs(60 * minutes);
+        fs::File::open(self.path(name)).unwrap().set_modified(time).unwrap();
+    }
+
     pub fn bytes(&self, name: &str) -> Vec<u8> {
         fs::read(self.path(name)).unwrap_or_default()
     }

@@ -130,3 +130,24 @@ fn a_checkpoint_that_is_copied_in_late_fills_its_gap() {
     desk.ok(SCORE);
     assert_eq!(desk.steps("out"), [1, 2, 3, 4]);
 }
+
+#[test]
+fn a_clones_first_checkpoint_is_told_from_an_older_siblings_files() {
+    let desk = Desk::with_run(&[]);
+    write_clone(&desk, "run", 1, 18..=21);
+    (18..=21).for_each(|step| desk.backdate(&format!("run/model_{step}.onnx"), 600 - step));
+    for last in [11, 12] {
+        write_clone(&desk, "run", 2, last..=last);
+        desk.ok(SCORE);
+        assert!(desk.steps("out").into_iter().eq(11..=last));
+    }
+}
+
+#[test]
+fn the_flag_does_not_join_strangers() {
+    let desk = Desk::with_run(&[(1, 0.4)]);
+    desk.ok(SCORE);
+    remove_steps(&desk, [1]);
+    desk.checkpoint_of(1, 2, 0.5);
+    desk.fails(&format!("{SCORE} --same-run"), &["nothing in common"]);
+}

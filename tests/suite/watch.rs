@@ -174,11 +174,24 @@ fn a_crossover_from_before_the_watch_stops_nothing() {
 }
 
 #[test]
+fn neither_old_files_moved_in_nor_a_new_one_below_its_accuracy_stops_anything() {
+    let desk = Desk::with_run(&[(1, 0.5), (2, 0.7), (3, 0.8), (4, 0.9)]);
+    (1..=4).for_each(|step| desk.backdate(&format!("run/model_{step}.onnx"), 600 - step));
+    desk.rename("run", "old");
+    let watch = desk.start(&format!("{WATCH} --until crossover"));
+    desk.wait(|| desk.read("stderr").contains("Waiting"));
+    desk.rename("old", "run");
+    desk.wait(|| desk.steps("out").len() == 4);
+    desk.checkpoint(5, 0.5);
+    desk.write("run/.finished", "");
+    assert_eq!((desk.status_of(watch), desk.steps("out").len()), (Some(1), 5));
+}
+
+#[test]
 fn a_long_silence_is_remarked_on_and_can_end_the_watch() {
     let desk = Desk::with_run(&[(1, 0.4), (2, 0.5), (3, 0.6)]);
     for (step, minutes_ago) in [(1, 64), (2, 62), (3, 60)] {
-        let file = fs::File::open(desk.path(&format!("run/model_{step}.onnx"))).unwrap();
-        file.set_modified(std::time::SystemTime::now() - Duration::from_secs(60 * minutes_ago)).unwrap();
+        desk.backdate(&format!("run/model_{step}.onnx"), minutes_ago);
     }
     let printed = desk.ok(&format!("{WATCH} --idle-timeout 0.5"));
     assert_has(&printed.stderr, &["No checkpoint has come for 60 minutes, where 2 minutes is usual", "has ended"]);
