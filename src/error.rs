@@ -52,6 +52,13 @@ pub enum Error {
         finished: bool,
     },
 
+    /// An official world that has not been downloaded.
+    #[error("the world {name} is not on this machine; download it with: drceval tracks fetch {name}")]
+    WorldNotAtHand {
+        /// As the simulator spells it.
+        name: String,
+    },
+
     /// A read that may work if tried again.
     #[error("can't read {file}: {cause}")]
     Unavailable {

@@ -36,6 +36,8 @@ pub mod output;
 pub mod policy;
 mod results;
 pub mod run;
+#[doc(hidden)]
+pub mod sim;
 pub mod source;
 mod table;
 #[cfg(feature = "train")]

@@ -3,7 +3,7 @@ use std::path::{Path, PathBuf};
 use crate::evaluate::explain::Explainer;
 use crate::frames::FrameSet;
 use crate::model::{Descriptions, Model, Observation};
-use crate::output::{heat, png};
+use crate::output::{heat, html, png};
 use crate::policy::Axis;
 use crate::results::location::refuse_misplaced;
 use crate::run::Observer;
@@ -27,7 +27,7 @@ pub struct Args {
     /// A labels CSV or a folder of frames [default: the built-in frames]
     #[arg(long, value_name = "PATH")]
     labels: Option<PathBuf>,
-    /// Gets a PNG for each frame, and maps.json
+    /// Gets a PNG for each frame, index.html and maps.json
     #[arg(long, value_name = "DIR")]
     out: PathBuf,
     #[command(flatten)]
@@ -40,6 +40,10 @@ pub fn run(args: Args) -> Result<()> {
     let labels = options::labels(args.labels.as_deref())?;
     let source = args.options.open(&args.model)?;
     refuse_misplaced(&args.out, &source, &labels)?;
+    let index = args.out.join("index.html");
+    if std::fs::read(&index).is_ok_and(|page| !files::text(&page).contains(r#"name="generator" content="drceval""#)) {
+        bail!("{}: is not drceval's, and would be lost; choose another folder", index.display());
+    }
     let run = source.find_run()?;
     let [checkpoint] = &run.checkpoints[..] else {
         let example = source.locate(&run.checkpoints[0].file.key);
@@ -52,10 +56,10 @@ pub fn run(args: Args) -> Result<()> {
     model.binding.assumptions.iter().chain(&labels.notes).chain(&frames.notes).for_each(terminal::note);
 
     let engine = args.engine.choose()?;
-    let mut explainer = Explainer::new(&model, engine, args.options.straight_within)?;
+    let mut explainer = Explainer::new(&model, engine, args.options.straight_within(&model)?)?;
     let progress = Progress::new();
     progress.begin(frames.len() * FRAMES_PER_MAP);
-    let mut entries = Vec::new();
+    let (mut entries, mut maps) = (Vec::new(), Vec::new());
     for (at, sample) in frames.samples().iter().enumerate() {
         let explanation = explainer.explain(Observation::of(&frames.grey(at)))?;
         let file = picture_name(at, &sample.image);
@@ -74,16 +78,14 @@ pub fn run(args: Args) -> Result<()> {
             "steering_angle": decision.steering_deg(), "speed": decision.speed(), "picture": file, "map": map,
         });
         entries.push(entry.to_string());
+        maps.push((sample.image.as_str(), file, sample.steer.map(|label| label != decision.level)));
         progress.advance(FRAMES_PER_MAP);
     }
     drop(progress);
     files::write(&args.out.join("maps.json"), format!("[\n{}\n]\n", entries.join(",\n")).as_bytes())?;
-    terminal::print(format_args!(
-        "Wrote {} and maps.json to {}, engine {}",
-        count(frames.len(), "heat map"),
-        args.out.display(),
-        engine.name()
-    ))
+    files::write(&index, html::heat_map_index(&checkpoint.name(), &maps).as_bytes())?;
+    let written = count(frames.len(), "heat map");
+    terminal::print(format_args!("Wrote {written} and maps.json, engine {}: {}", engine.name(), index.display()))
 }
 
 /// Numbered, since frames in different folders share names, and flat, so that it stays inside `--out`.

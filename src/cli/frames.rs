@@ -1,29 +1,108 @@
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
-use crate::frames::builtin;
-use anyhow::Result;
+use anyhow::{Result, bail};
+use image::RgbImage;
+use rayon::prelude::*;
 
+use super::laps::{CarName, WorldsOption};
 use super::terminal;
+use crate::frames::{Origin, builtin, track};
+use crate::output::csv::text_cell;
+use crate::policy::{Axis, Level};
+use crate::sim::render::Renderer;
+use crate::sim::vehicle::Car;
+use crate::{count, files};
 
-/// Write the built-in frames as PNG files, with eval.csv
+/// Write the built-in frames or a track's as PNG files, with eval.csv
 #[derive(clap::Args)]
-#[command(after_help = "Example:\n  drceval frames --out frames")]
+#[command(after_help = "\
+Examples:
+  drceval frames --out frames
+  drceval frames --track reinvent_base --out base
+  drceval frames --track bean --poses poses.csv --out views")]
 pub struct Args {
     /// The folder to write
     #[arg(long, value_name = "DIR")]
     out: PathBuf,
-    /// Write only the first N frames of each look
-    #[arg(long, value_name = "N", default_value_t = builtin::FRAMES_PER_LOOK as u64,
+    /// Write only the first N frames of each look, or of the track
+    #[arg(long, value_name = "N", default_value_t = builtin::FRAMES_PER_LOOK as u64, conflicts_with = "poses",
           value_parser = clap::value_parser!(u64).range(1..=builtin::FRAMES_PER_LOOK as u64))]
     per_look: u64,
+    /// A built-in track, an official world, or a route .npy
+    #[arg(long, value_name = "NAME")]
+    track: Option<String>,
+    #[command(flatten)]
+    worlds: WorldsOption,
+    /// Whose simulator's lighting to use [default: classic]
+    #[arg(long, value_enum, requires = "track")]
+    car: Option<CarName>,
+    /// Draw one PNG for each row of image,x,y,yaw_deg, and perhaps cam_z and cam_pitch_deg
+    #[arg(long, value_name = "CSV", requires = "track")]
+    poses: Option<PathBuf>,
+}
+
+/// A picture's path within the folder, its label and group, and the picture as a PNG.
+type Frame = (String, Option<Level>, String, Vec<u8>);
+
+/// Unlike a plot it is not signed, because it is meant to be read as a frame.
+fn png(image: &RgbImage) -> Vec<u8> {
+    let mut bytes = std::io::Cursor::new(Vec::new());
+    image.write_to(&mut bytes, image::ImageFormat::Png).expect("a non-empty image always encodes into memory");
+    bytes.into_inner()
 }
 
 pub fn run(args: Args) -> Result<()> {
-    let written = builtin::write(&args.out, args.per_look as usize)?;
-    let table = args.out.join("eval.csv");
-    terminal::print(format_args!(
-        "Wrote {written} frames of set version {}, labelled by geometry: {}",
-        builtin::VERSION,
-        table.display()
-    ))
+    let (frames, what): (Vec<Frame>, _) = match &args.track {
+        None => {
+            let frame = |sample: crate::frames::Sample| match sample.origin {
+                Origin::Builtin(index) => {
+                    Some((sample.image, sample.steer, sample.group, png(&builtin::render(index))))
+                }
+                Origin::File(_) => None,
+            };
+            let frames = builtin::labels(args.per_look as usize).samples.into_par_iter().filter_map(frame);
+            (frames.collect(), format!("set version {}", builtin::VERSION))
+        }
+        Some(name) => {
+            let track = args.worlds.catalogue()?.find(name)?;
+            let (world, _) = track.load(args.car.map_or(Car::Classic, Car::from).generation())?;
+            let shots = match &args.poses {
+                Some(poses) => track::read_poses(poses, &world)?,
+                None => track::labelled(&world, args.per_look as usize),
+            };
+            let frame = |renderer: &mut Renderer, shot: track::Shot| {
+                let picture = png(&renderer.draw(&world.stage, &shot.camera, shot.pose).image());
+                (shot.image, shot.label, track.name.clone(), picture)
+            };
+            (shots.into_par_iter().map_init(Renderer::default, frame).collect(), track.name.clone())
+        }
+    };
+    let written = count(frames.len(), "frame");
+    let (out, labelled) = (&args.out, args.poses.is_none());
+    write(out, frames, labelled)?;
+    match labelled {
+        true => terminal::print(format_args!(
+            "Wrote {written} of {what}, labelled by geometry: {}",
+            out.join("eval.csv").display()
+        )),
+        false => terminal::print(format_args!("Wrote {written} of {what} to {}", out.display())),
+    }
+}
+
+/// It never replaces a file that differs.
+fn write(folder: &Path, frames: Vec<Frame>, labelled: bool) -> Result<()> {
+    let mut table = csv::Writer::from_writer(Vec::new());
+    table.write_record(["image", "label", "group"])?;
+    let mut contents = Vec::new();
+    for (image, label, group, png) in frames {
+        table.write_record([image.as_str(), label.map_or("", |level| Axis::Steer.name(level)), &text_cell(&group)])?;
+        contents.push((folder.join(image), png));
+    }
+    if labelled {
+        contents.push((folder.join("eval.csv"), table.into_inner()?));
+    }
+    if let Some((path, _)) = contents.iter().rfind(|(path, bytes)| std::fs::read(path).is_ok_and(|old| old != *bytes)) {
+        bail!("{}: already exists with other contents, which would be lost; choose a new folder", path.display());
+    }
+    Ok(contents.iter().try_for_each(|(path, bytes)| files::write(path, bytes))?)
 }

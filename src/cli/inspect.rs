@@ -33,7 +33,8 @@ pub fn run(args: Args) -> Result<()> {
     let attempt = |from_end: usize| {
         Model::load(&source, &run.checkpoints[run.checkpoints.len().saturating_sub(from_end)], &descriptions)
     };
-    let Model { description, binding, .. } = attempt(1).or_else(|error| attempt(2).map_err(|_| error))?;
+    let model = attempt(1).or_else(|error| attempt(2).map_err(|_| error))?;
+    let Model { description, binding, .. } = &model;
     line("Described by", &description.source)?;
     let observation = &binding.spec.observation;
     let picture = format!("{}×{} grey, 0–{}", observation.width, observation.height, observation.white);
@@ -54,7 +55,8 @@ pub fn run(args: Args) -> Result<()> {
         }
         Form::Policy(_) => line("Input", format!("{} of {picture}", count(observation.history, "frame")))?,
     }
-    binding.spec.heads.iter().try_for_each(|head| actions(head, args.options.straight_within))?;
+    let straight_within_deg = args.options.straight_within(&model)?;
+    binding.spec.heads.iter().try_for_each(|head| actions(head, straight_within_deg))?;
     binding.assumptions.iter().try_for_each(|assumption| line("Assumes", assumption))
 }
 

@@ -1,14 +1,17 @@
 //! The command line: a file for each command. This is the only code that prints or exits.
 
+mod drive;
 mod explain;
 mod frames;
 mod inspect;
+mod laps;
 mod options;
 mod package;
 mod plot;
 mod report;
 mod score;
 mod terminal;
+mod tracks;
 mod train;
 mod watch;
 
@@ -18,8 +21,9 @@ use clap::{CommandFactory, Parser, Subcommand};
 
 const EXAMPLES: &str = "\
 Examples:
-  drceval score --model my-run                      Score a run on the built-in frames
-  drceval score --model my-run --labels eval.csv    ... or on your own
+  drceval score --model my-run                      Race every checkpoint, and recommend one
+  drceval score --model my-run --labels eval.csv    Score them on your own frames
+  drceval drive --model my-run --track bean         A leaderboard for one track
   drceval watch --model s3://bucket/prefix          Score each checkpoint while it trains
   drceval report drceval-results/my-run --out report.html
 
@@ -36,12 +40,14 @@ struct Cli {
 #[derive(Subcommand)]
 enum Command {
     Score(score::Args),
+    Drive(drive::Args),
     Watch(watch::Args),
     Plot(plot::Args),
     Report(report::Args),
     Explain(explain::Args),
     Inspect(inspect::Args),
     Package(package::Args),
+    Tracks(tracks::Args),
     Frames(frames::Args),
     Train(train::Args),
     /// Print a shell's completion script
@@ -62,12 +68,14 @@ pub fn main() -> ExitCode {
 
     let result = match Cli::parse().command {
         Command::Score(args) => score::run(args),
+        Command::Drive(args) => drive::run(args),
         Command::Watch(args) => watch::run(args),
         Command::Plot(args) => plot::run(args),
         Command::Report(args) => report::run(args),
         Command::Explain(args) => explain::run(args),
         Command::Inspect(args) => inspect::run(args),
         Command::Package(args) => package::run(args),
+        Command::Tracks(args) => tracks::run(args),
         Command::Frames(args) => frames::run(args),
         Command::Train(args) => train::run(args),
         Command::Completions { shell } => {

@@ -5,15 +5,17 @@ use std::path::{Path, PathBuf};
 use crate::frames::{Labels, builtin};
 use crate::metrics::Settings;
 use crate::metrics::curve::Curve;
+use crate::model::Model;
 use crate::model::dialect::Description;
 use crate::model::engine::Engine;
 use crate::policy::STRAIGHT_WITHIN_DEG;
 use crate::results::import;
-use crate::run::Job;
+use crate::run::{Job, LapMode};
 use crate::source::{S3Options, Source};
 use anyhow::{Result, bail};
 use clap::{Args, ValueEnum};
 
+use super::laps::LapArgs;
 use super::terminal;
 
 pub fn variable(name: &str) -> Option<String> {
@@ -47,9 +49,9 @@ pub struct ModelOptions {
     /// Each output's steering angle in degrees, left positive, in place of metadata
     #[arg(long, value_name = "-30,0,30", value_delimiter = ',', allow_hyphen_values = true, conflicts_with = "metadata", value_parser = within(-180.0..=180.0))]
     steering_angles: Vec<f64>,
-    /// An angle under this many degrees either way is STRAIGHT
-    #[arg(long, value_name = "DEGREES", default_value_t = STRAIGHT_WITHIN_DEG, value_parser = within(0.0..=90.0))]
-    pub straight_within: f64,
+    /// An angle under this many degrees either way is STRAIGHT [default: 5, or enough for the smallest angles]
+    #[arg(long, value_name = "DEGREES", value_parser = within(0.0..=90.0))]
+    straight_within: Option<f64>,
     /// The S3 server, such as http://localhost:9000 for MinIO
     #[arg(long, value_name = "URL")]
     endpoint: Option<String>,
@@ -62,6 +64,11 @@ pub struct ModelOptions {
 }
 
 impl ModelOptions {
+    pub fn straight_within(&self, model: &Model) -> Result<f64> {
+        let (within_deg, adapt) = (self.straight_within.unwrap_or(STRAIGHT_WITHIN_DEG), self.straight_within.is_none());
+        Ok(model.binding.spec.straight_within(within_deg, adapt).map_err(|problem| model.blame(problem))?)
+    }
+
     pub fn description(&self) -> Result<Option<Description>> {
         Ok(match (&self.metadata, &self.steering_angles[..]) {
             (Some(path), _) => Some(Description::read(path)?),
@@ -71,7 +78,7 @@ impl ModelOptions {
     }
 
     /// DeepRacer-for-Cloud's variables supply the server and keys for its own bucket.
-    pub fn open(&self, model: &Path) -> Result<Source> {
+    pub fn open(&self, model: &Path) -> crate::Result<Source> {
         let mut s3 = S3Options {
             endpoint: self.endpoint.clone(),
             profile: self.profile.clone(),
@@ -87,7 +94,7 @@ impl ModelOptions {
                 s3.profile = variable("DR_LOCAL_S3_PROFILE").filter(|_| !s3.instance_role);
             }
         }
-        Ok(Source::open(model, &s3)?)
+        Source::open(model, &s3)
     }
 }
 
@@ -142,20 +149,29 @@ pub struct ScoringOptions {
     /// Join these checkpoints to the saved run, where drceval can't tell that they belong to it
     #[arg(long)]
     same_run: bool,
-    /// How many checkpoints in a row confirm a crossover
-    #[arg(long, value_name = "N", default_value_t = Settings::default().patience, value_parser = at_least_one)]
-    patience: usize,
+    /// How many checkpoints confirm a crossover [default: 3], or with --until plateau, a plateau
+    #[arg(long, value_name = "N", value_parser = at_least_one)]
+    pub patience: Option<usize>,
     /// The accelerate head's weight in the loss
     #[arg(long, value_name = "λ", default_value_t = Settings::default().lambda, value_parser = within(0.0..=1000.0))]
     lambda: f64,
+    /// Drive laps too [default, except for score with --labels]
+    #[arg(long)]
+    laps: bool,
+    /// Judge by still frames alone
+    #[arg(long, conflicts_with_all = ["laps", "track", "direction", "starts", "car", "penalty"])]
+    no_laps: bool,
     #[command(flatten)]
     engine: EngineOption,
+    #[command(flatten)]
+    race: LapArgs,
     #[command(flatten)]
     pub model: ModelOptions,
 }
 
 impl ScoringOptions {
-    pub fn job(&self) -> Result<Job> {
+    /// `with_labels` is what happens to laps if `--labels` is given, and nothing is said of them.
+    pub fn job(&self, with_labels: LapMode) -> Result<Job> {
         let labels = labels(self.labels.as_deref())?;
         if !labels.is_labelled() && !self.stress {
             bail!(
@@ -163,9 +179,21 @@ impl ScoringOptions {
                 labels.name()
             );
         }
-        let settings =
-            Settings { straight_within_deg: self.model.straight_within, patience: self.patience, lambda: self.lambda };
+        let settings = Settings {
+            straight_within_deg: self.model.straight_within.unwrap_or(STRAIGHT_WITHIN_DEG),
+            patience: self.patience.unwrap_or(Settings::default().patience),
+            lambda: self.lambda,
+        };
+        let mode = match () {
+            () if self.no_laps => LapMode::Off,
+            () if self.laps || self.race.are_given() => LapMode::Required,
+            () if self.labels.is_some() => with_labels,
+            () => LapMode::IfPossible,
+        };
         Ok(Job {
+            stills: true,
+            laps: self.race.options(mode),
+            adapt_straight: self.model.straight_within.is_none(),
             labels,
             description: self.model.description()?,
             engine: self.engine.choose()?,

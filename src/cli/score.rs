@@ -6,7 +6,7 @@ use crate::metrics::curve::Curve;
 use crate::metrics::summary::Summary;
 use crate::output::{table, verdict};
 use crate::results::{location, names};
-use crate::run::{Job, Outcome, ResultsFolder, Session};
+use crate::run::{Job, LapMode, Outcome, ResultsFolder, Session};
 use crate::source::{Checkpoint, Source};
 use crate::{Error, count};
 
@@ -18,6 +18,7 @@ use super::terminal::{self, Progress};
 #[command(after_help = "\
 Examples:
   drceval score --model my-run
+  drceval score --model my-run --track reinvent_base
   drceval score --model model_15.onnx --labels eval.csv
   drceval score --model my-run --labels photos --stress
   drceval score --model s3://bucket/prefix --endpoint http://localhost:9000 --profile minio")]
@@ -36,57 +37,64 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> Result<()> {
-    let job = args.scoring.job()?;
+    let job = args.scoring.job(LapMode::Saved)?;
     let source = args.scoring.model.open(&args.model)?;
-    let (outcome, listed) = score(job, &source, args.scoring.out.as_deref())?;
-
-    outcome.failed.iter().map(|(_, error)| error).chain(&outcome.blocked).for_each(terminal::error);
-    let notes = outcome.summary.iter().flat_map(|summary| &summary.notes);
-    notes.chain(&outcome.notes).for_each(terminal::note);
-    if let Some(summary) = &outcome.summary {
-        if args.json {
-            terminal::print_raw(summary.to_json().as_bytes())?;
-        } else {
-            print_verdict(summary, &listed, &outcome.folder)?;
-        }
-        let plot = outcome.folder.join(names::PLOT);
-        if args.open && open::that_detached(&plot).is_err() {
-            terminal::note(format_args!("No picture viewer was found. The plot is {}.", plot.display()));
-        }
+    let (outcome, listed) = score(job, &source, args.scoring.out.as_deref(), |_, _| {})?;
+    let plot = outcome.folder.join(names::PLOT);
+    if args.open && outcome.summary.is_some() && open::that_detached(&plot).is_err() {
+        terminal::note(format_args!("No picture viewer was found. The plot is {}.", plot.display()));
     }
-    if !outcome.failed.is_empty() {
-        bail!("{} of {} could not be scored", outcome.failed.len(), count(listed.len(), "checkpoint"));
-    } else if outcome.summary.is_none() {
+    report(&outcome, listed.len(), args.json, |summary| print_verdict(summary, &listed, &outcome.folder))?;
+    if outcome.summary.is_none() {
         bail!(
             "{}: no checkpoint is left to run on these frames; use frames that it was scored on",
             args.model.display()
         );
+    }
+    Ok(())
+}
+
+/// Prints what a pass over `entered` checkpoints found, and fails if anything did.
+pub fn report(outcome: &Outcome, entered: usize, json: bool, print: impl Fn(&Summary) -> Result<()>) -> Result<()> {
+    outcome.failed.iter().map(|(_, error)| error).chain(&outcome.blocked).for_each(terminal::error);
+    let notes = outcome.summary.iter().flat_map(|summary| &summary.notes);
+    notes.chain(&outcome.notes).for_each(terminal::note);
+    match &outcome.summary {
+        Some(summary) if json => terminal::print_raw(summary.to_json().as_bytes())?,
+        Some(summary) => print(summary)?,
+        None => {}
+    }
+    if !outcome.failed.is_empty() {
+        bail!("{} of {} could not be scored", outcome.failed.len(), count(entered, "checkpoint"));
     } else if !outcome.blocked.is_empty() {
         bail!("the scores are saved, but {} could not be written", count(outcome.blocked.len(), "file"));
     }
     Ok(())
 }
 
-/// Also returns the checkpoints that the source has.
-fn score(job: Job, source: &Source, out: Option<&Path>) -> Result<(Outcome, Vec<Checkpoint>)> {
-    let open = |path: &Path| {
-        location::refuse_misplaced(path, source, &job.labels)?;
-        ResultsFolder::open(path)
-    };
-    match source.find_run() {
-        Ok(run) => {
-            let folder =
-                open(&out.map_or_else(|| location::default_for(source, &run, Some(&job.labels)), Path::to_owned))?;
-            Ok((Session::new(job, folder).score(source, &run, &Progress::new())?, run.checkpoints))
-        }
+/// Also returns the checkpoints that the source has. `adjust` may change the job once its results folder is known.
+pub fn score(
+    mut job: Job,
+    source: &Source,
+    out: Option<&Path>,
+    adjust: fn(&mut Job, &Path),
+) -> Result<(Outcome, Vec<Checkpoint>)> {
+    let run = source.find_run();
+    let path = match &run {
+        Ok(run) => out.map_or_else(|| location::default_for(source, run, Some(&job.labels)), Path::to_owned),
         Err(gone @ (Error::NoCheckpoints { .. } | Error::Missing { .. })) if !source.is_one_checkpoint() => {
             let path = out.map(Path::to_owned).or_else(|| location::default_for_gone(source, &job.labels));
-            let Some(path) = path.filter(|path| path.exists()) else { return Err(gone.into()) };
-            let folder = open(&path)?;
-            Ok((Session::new(job, folder).score_saved(source, &Progress::new())?.ok_or(gone)?, Vec::new()))
+            path.filter(|path| path.exists()).ok_or_else(|| gone.clone())?
         }
-        Err(error) => Err(error.into()),
-    }
+        Err(error) => return Err(error.clone().into()),
+    };
+    location::refuse_misplaced(&path, source, &job.labels)?;
+    adjust(&mut job, &path);
+    let mut session = Session::new(job, ResultsFolder::open(&path)?);
+    Ok(match run {
+        Ok(run) => (session.score(source, &run, &Progress::new())?, run.checkpoints),
+        Err(gone) => (session.score_saved(source, &Progress::new())?.ok_or(gone)?, Vec::new()),
+    })
 }
 
 pub fn print_verdict(summary: &Summary, listed: &[Checkpoint], folder: &Path) -> Result<()> {
@@ -96,11 +104,13 @@ pub fn print_verdict(summary: &Summary, listed: &[Checkpoint], folder: &Path) ->
         _ => String::new(),
     };
     let (checkpoints, frames) = (count(summary.checkpoints.len(), "checkpoint"), Curve::of_summary(summary).caption);
-    terminal::print(format_args!(
-        "{}: {checkpoints}{earlier} on {frames}, engine {}\n",
-        summary.run.name, summary.engine
-    ))?;
+    let heading = format!("{}: {checkpoints}{earlier} on {frames}, engine {}", summary.run.name, summary.engine);
+    terminal::paragraphs(&[heading, String::new()])?;
     terminal::print(format_args!("{}\n", table::scores(summary, &fresh)))?;
     terminal::paragraphs(&verdict::sentences(summary))?;
-    terminal::print(format_args!("\nPlot and tables: {}", folder.join(names::PLOT).display()))
+    terminal::print(format_args!("\nPlot and tables: {}", folder.join(names::PLOT).display()))?;
+    if summary.race.is_some() && folder.join(names::REPLAY).exists() {
+        terminal::print(format_args!("Replay and maps: {}", folder.join(names::REPLAY).display()))?;
+    }
+    Ok(())
 }

@@ -1,10 +1,11 @@
 //! Results go to standard output, and everything else to standard error.
 
 use std::fmt::Display;
-use std::io::{self, ErrorKind, IsTerminal, Write};
+use std::io::{self, ErrorKind, Write};
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use crate::output::printable;
+use crate::output::table::COLUMNS;
 use crate::run::Observer;
 use anyhow::anyhow;
 use indicatif::{ProgressBar, ProgressStyle};
@@ -31,16 +32,11 @@ pub fn print(text: impl Display) -> anyhow::Result<()> {
     print_raw(safe(text).as_bytes())
 }
 
-/// Prints sentences, wrapped if a person is reading.
+/// Prints sentences, wrapped between words so that no name is cut in two.
 pub fn paragraphs(sentences: &[String]) -> anyhow::Result<()> {
-    let wrap = |sentence: &String| {
-        if io::stdout().is_terminal() {
-            textwrap::fill(sentence, textwrap::termwidth().min(100))
-        } else {
-            sentence.clone()
-        }
-    };
-    sentences.iter().try_for_each(|sentence| print(wrap(sentence)))
+    let width = textwrap::Options::new(textwrap::termwidth().min(COLUMNS));
+    let options = width.break_words(false).word_splitter(textwrap::WordSplitter::NoHyphenation);
+    sentences.iter().try_for_each(|sentence| print(textwrap::fill(sentence, &options)))
 }
 
 fn aside(prefix: &str, text: impl Display) {

@@ -11,14 +11,17 @@ use clap::ValueEnum;
 use super::options::{ScoringOptions, variable, within};
 use super::score::print_verdict;
 use super::terminal::{self, INTERRUPTED, Progress};
-use crate::metrics::{Crossover, Status};
+use crate::metrics::{Crossover, Settings, Status};
 use crate::output::{score_text, verdict};
 use crate::results::names;
-use crate::run::{Ending, Event, Job, Keep, Listener, Observer, Outcome, Until, Watch};
+use crate::run::{Ending, Event, Keep, LapMode, Listener, Observer, Outcome, Until, Watch};
 use crate::{Error, count};
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
 enum Rule {
+    /// No checkpoint has clearly beaten the best race time for a while
+    Plateau,
+    /// Confidence has stayed above accuracy
     Crossover,
 }
 
@@ -27,7 +30,7 @@ enum Rule {
 #[command(after_help = "\
 Examples:
   drceval watch                                          In a DeepRacer-for-Cloud shell
-  drceval watch --until crossover && dr-stop-training
+  drceval watch --until plateau && dr-stop-training
   drceval watch --model my-run --labels eval.csv --keep all-checkpoints")]
 pub struct Args {
     /// A run's folder or s3://BUCKET/PREFIX [default: DeepRacer-for-Cloud's current run]
@@ -58,12 +61,22 @@ pub fn run(args: Args) -> Result<()> {
     let Some(model) = args.model.clone().or_else(current) else {
         super::wrong_usage("give --model, or run this in a shell where DeepRacer-for-Cloud's DR_* variables are set");
     };
-    let job = Job { keep: Keep { best: args.keep_best, all: args.keep.clone() }, ..args.scoring.job()? };
+    let mut job = args.scoring.job(LapMode::IfPossible)?;
+    job.keep = Keep { best: args.keep_best, all: args.keep.clone() };
+    let (until, goal) = match args.until {
+        Some(Rule::Plateau) => (Some(Until::Plateau), "plateau"),
+        rule => (rule.map(|_| Until::Crossover), "crossover"),
+    };
+    if until == Some(Until::Plateau) {
+        job.settings.patience = Settings::default().patience;
+        job.laps.patience = args.scoring.patience.unwrap_or(job.laps.patience);
+        job.laps.mode = if job.laps.mode == LapMode::Off { LapMode::Off } else { LapMode::Required };
+    }
     let source = args.scoring.model.open(&model)?;
     let watch = Watch {
         out: args.scoring.out.clone(),
         interval: Duration::from_secs_f64(args.interval),
-        until: args.until.map(|Rule::Crossover| Until::Crossover),
+        until,
         idle_timeout: args.idle_timeout.map(Duration::from_secs_f64),
     };
     let console = Console { progress: Progress::new(), interrupts: interrupts()?.into(), said: Mutex::default() };
@@ -79,9 +92,9 @@ pub fn run(args: Args) -> Result<()> {
     let silence = format!("no checkpoint came for {}", span(watch.idle_timeout.unwrap_or_default()));
     match (watched.ending, args.until) {
         (Ending::RuleMet, _) => return Ok(()),
-        (Ending::Finished, Some(_)) => bail!("the run finished without a confirmed crossover during the watch"),
-        (Ending::Idle, Some(_)) => bail!("{silence}, and no crossover was confirmed during the watch"),
-        (Ending::Interrupted, Some(_)) => bail!("stopped before a crossover was confirmed"),
+        (Ending::Finished, Some(_)) => bail!("the run finished without a confirmed {goal} during the watch"),
+        (Ending::Idle, Some(_)) => bail!("{silence}, and no {goal} was confirmed during the watch"),
+        (Ending::Interrupted, Some(_)) => bail!("stopped before a {goal} was confirmed"),
         (Ending::Interrupted, None) => return Ok(()),
         (Ending::Idle, None) => terminal::note(format_args!("The watch has ended, because {silence}.")),
         (Ending::Finished, None) => {}
@@ -135,6 +148,7 @@ struct Said {
     notes: HashSet<String>,
     waiting_for: Option<String>,
     crossover: Option<Crossover>,
+    pick: Option<String>,
 }
 
 impl Observer for Console {
@@ -179,7 +193,7 @@ impl Listener for Console {
                 usual.map(|usual| format!(", where {} is usual", span(usual))).unwrap_or_default()
             )),
             Event::Scored(outcome) => {
-                let printed = said.lines(outcome).iter().try_for_each(terminal::print);
+                let printed = terminal::paragraphs(&said.lines(outcome));
                 return printed.map_err(|cause| Error::write("standard output".as_ref(), cause));
             }
         }
@@ -215,11 +229,17 @@ impl Said {
             .map(|(row, scores)| {
                 let [confidence, accuracy, balanced] =
                     [scores.confidence, scores.accuracy, scores.balanced_accuracy].map(score_text);
-                format!("{}  confidence {confidence}  accuracy {accuracy}  balanced {balanced}", row.checkpoint)
+                let third = row
+                    .driven
+                    .race_time
+                    .map_or(format!("balanced {balanced}"), |time| format!("race time {time:.1} s"));
+                format!("{}  confidence {confidence}  accuracy {accuracy}  {third}", row.checkpoint)
             })
             .collect();
-        if let Some((line, pick)) = lines.last_mut().zip(summary.recommended.as_ref()) {
-            *line += &format!("  best so far: step {}", pick.step.unwrap_or_default());
+        if let Some(pick) = summary.recommended.as_ref().filter(|_| !lines.is_empty())
+            && self.pick.replace(pick.checkpoint.clone()).as_ref() != Some(&pick.checkpoint)
+        {
+            lines.push(format!("  best so far: step {}", pick.step.unwrap_or_default()));
         }
         if self.crossover.replace(summary.crossover) != Some(summary.crossover)
             && matches!(summary.crossover.status, Status::Confirmed | Status::FromStart)

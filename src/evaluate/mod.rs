@@ -1,4 +1,5 @@
 //! Evaluations: a model goes in, and a record comes out. Nothing here knows of the results folder.
 
 pub mod explain;
+pub mod laps;
 pub mod stills;

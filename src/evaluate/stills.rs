@@ -16,14 +16,8 @@ pub struct StillsRecord {
     values: Vec<Values>,
     width: usize,
     outputs: Vec<f32>,
-    /// For each stress condition, the steering choice on each sample. Empty if it was not stressed.
+    /// For each stress condition, or for the mirror alone, the steering choice on each sample. It may be empty.
     pub stress: Vec<Vec<f32>>,
-}
-
-/// The frames as they are, and then under each stress if that is wanted.
-pub fn conditions(stress: bool) -> Vec<Option<Condition>> {
-    let stressed = if stress { Condition::all() } else { Vec::new() };
-    std::iter::once(None).chain(stressed.into_iter().map(Some)).collect()
 }
 
 /// Batches span conditions, so a small set costs no more for each frame than a large one.
@@ -31,12 +25,13 @@ pub fn conditions(stress: bool) -> Vec<Option<Condition>> {
 pub fn evaluate(
     model: &Model,
     frames: &FrameSet,
-    stress: bool,
+    stress: &[Condition],
     (engine, threads): (Engine, usize),
     advance: impl Fn(usize),
 ) -> Result<StillsRecord> {
     let mut policy = Policy::new(model, engine, threads)?;
-    let (spec, conditions) = (&model.binding.spec, conditions(stress));
+    let spec = &model.binding.spec;
+    let conditions: Vec<Option<Condition>> = std::iter::once(None).chain(stress.iter().copied().map(Some)).collect();
     let (samples, values) = (frames.len(), spec.observation.values());
     let mut record = StillsRecord { engine: engine.name().into(), width: spec.width(), ..Default::default() };
     record.stress.resize(conditions.len() - 1, Vec::new());
@@ -83,7 +78,8 @@ impl StillsRecord {
             let answers = answers.collect::<Option<_>>()?;
             Some(Stressed { condition: condition.name(), mirrored: condition == Condition::MIRROR, answers })
         };
-        let stress: Vec<Stressed> = Condition::all().into_iter().zip(&self.stress).filter_map(stressed).collect();
+        let conditions = if self.stress.len() == 1 { vec![Condition::MIRROR] } else { Condition::all() };
+        let stress: Vec<Stressed> = conditions.into_iter().zip(&self.stress).filter_map(stressed).collect();
         judge.score(spec, &self.predictions(), &stress)
     }
 }

@@ -6,8 +6,10 @@ mod labels;
 #[doc(hidden)]
 pub mod perturb;
 mod picture;
+mod pursuit;
 pub mod render;
 mod set;
+pub(crate) mod track;
 
 use std::path::{Path, PathBuf};
 
@@ -160,17 +162,6 @@ impl Labels {
             }
         }
         Ok(starts)
-    }
-
-    /// Numbers the samples' independent units from 0: an episode, or else a picture.
-    pub(crate) fn units(&self) -> Vec<usize> {
-        let mut known = std::collections::HashMap::new();
-        let unit = |sample| {
-            let Sample { episode, origin, .. }: &Sample = sample;
-            let next = known.len();
-            *known.entry(episode.as_ref().ok_or(origin)).or_insert(next)
-        };
-        self.samples.iter().map(unit).collect()
     }
 }
 

@@ -29,7 +29,32 @@ pub struct Picture {
     pub original_size: (u32, u32),
 }
 
+/// The mean green of each of a picture's 16×12 blocks, in which noise and a pixel's shake hardly show.
+pub struct Sketch([f32; SKETCH[0] * SKETCH[1]]);
+
+const SKETCH: [usize; 2] = [16, 12];
+/// The mean difference of blocks, out of 255, under which two frames show the same moment.
+const ALIKE_WITHIN: f32 = 3.0;
+
+impl Sketch {
+    pub fn is_like(&self, other: &Self) -> bool {
+        self.0.iter().zip(&other.0).map(|(a, b)| (a - b).abs()).sum::<f32>() < ALIKE_WITHIN * self.0.len() as f32
+    }
+}
+
 impl Picture {
+    pub(crate) fn sketch(&self) -> Sketch {
+        let (width, height) = (self.width as usize, self.height as usize);
+        let span = |at: usize, size: usize, blocks: usize| at * size / blocks..((at + 1) * size).div_ceil(blocks);
+        Sketch(std::array::from_fn(|block| {
+            let (rows, columns) =
+                (span(block / SKETCH[0], height, SKETCH[1]), span(block % SKETCH[0], width, SKETCH[0]));
+            let green = |row: usize| &self.planes[(height + row) * width..][columns.clone()];
+            let sum: u32 = rows.clone().map(|row| green(row).iter().map(|&level| u32::from(level)).sum::<u32>()).sum();
+            sum as f32 / (rows.len() * columns.len()) as f32
+        }))
+    }
+
     /// Decodes a PNG or JPEG, turns it upright, and resizes it. Transparency is ignored.
     pub fn read(path: &Path, width: usize, height: usize) -> Result<Self, Problem> {
         let bytes = files::read(path, MAX_FILE_BYTES).map_err(|error| match error {

@@ -8,9 +8,11 @@ use serde::{Deserialize, Serialize};
 use twox_hash::XxHash3_64;
 
 use super::perturb::Condition;
+use super::picture::Sketch;
 use super::{Collection, Labels, Origin, Picture, Sample, builtin, stack};
 use crate::error::count;
-use crate::policy::CameraFormat;
+use crate::metrics::evidence::numbered;
+use crate::policy::{CameraFormat, Level};
 use crate::{Error, Result, files};
 
 /// The most frames that are scored at once.
@@ -22,6 +24,8 @@ const MAX_BYTES: usize = 3 << 30;
 #[derive(Clone, Serialize, Deserialize)]
 pub struct FrameIndex {
     pub hashes: Vec<u64>,
+    /// Samples with the same number are one piece of evidence.
+    pub pieces: Vec<usize>,
     pub notes: Vec<String>,
 }
 
@@ -30,8 +34,8 @@ impl FrameIndex {
     pub fn key(labels: &Labels, format: &CameraFormat) -> u64 {
         let mut hasher = XxHash3_64::new();
         (env!("CARGO_PKG_VERSION"), builtin::VERSION, format.width, format.height, format.history).hash(&mut hasher);
-        for Sample { image, origin, episode, .. } in &labels.samples {
-            (image, origin, episode).hash(&mut hasher);
+        for Sample { image, origin, episode, steer, .. } in &labels.samples {
+            (image, origin, episode, steer.map(Level::index)).hash(&mut hasher);
             if let Origin::File(path) = origin {
                 files::stamp_of(path).hash(&mut hasher);
             }
@@ -104,6 +108,24 @@ impl FrameSet {
         let mut set = Self { labels, observation, hashes, notes: Vec::new(), pictures, picture_of, episode_starts };
         set.notes.extend(set.stretch_note());
         Ok(set)
+    }
+
+    pub(crate) fn index(&self) -> FrameIndex {
+        let sketches: Vec<Sketch> = self.pictures.par_iter().map(Picture::sketch).collect();
+        // A piece is a picture, with its copies and with the frames that follow it while they hardly differ from it.
+        let (mut first, mut pieces) = (0, HashMap::new());
+        let piece = |at: usize| {
+            let is_alike = self.samples()[at].steer == self.samples()[first].steer
+                && sketches[self.picture_of[at]].is_like(&sketches[self.picture_of[first]]);
+            first = if is_alike { first } else { at };
+            let piece = pieces.get(&self.hashes[first]).copied().unwrap_or(first);
+            *pieces.entry(self.hashes[at]).or_insert(piece)
+        };
+        FrameIndex {
+            hashes: self.hashes.clone(),
+            pieces: numbered((0..self.len()).map(piece)),
+            notes: self.notes.clone(),
+        }
     }
 
     fn stretch_note(&self) -> Option<String> {

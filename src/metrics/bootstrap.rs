@@ -21,6 +21,8 @@ pub type Interval = [f64; 2];
 pub struct Bootstrap {
     /// For each sample.
     unit_of: Vec<usize>,
+    /// For each sample, whether it is the first of its piece of evidence.
+    is_fresh: Vec<bool>,
     units: usize,
     /// How often each unit is drawn, a resample after another.
     draws: Vec<u8>,
@@ -37,9 +39,16 @@ impl Bootstrap {
         for resample in draws.chunks_exact_mut(units) {
             (0..units).for_each(|_| resample[rng.random_range(0..units)] += 1);
         }
-        let mut bootstrap = Self { unit_of: unit_of.into(), units, draws, sizes: Vec::new() };
+        let mut bootstrap =
+            Self { unit_of: unit_of.into(), is_fresh: vec![true; unit_of.len()], units, draws, sizes: Vec::new() };
         bootstrap.sizes = bootstrap.sums(unit_of.iter().map(|_| 1.0));
         Some(bootstrap)
+    }
+
+    /// Samples with the same number in `piece_of` are one picture, or nearly.
+    pub fn with_pieces(self, piece_of: &[usize]) -> Self {
+        let mut seen = std::collections::HashSet::new();
+        Self { is_fresh: piece_of.iter().map(|piece| seen.insert(piece)).collect(), ..self }
     }
 
     /// The sum of a value for each sample, in each resample.
@@ -73,14 +82,24 @@ impl Bootstrap {
 
     pub fn balanced_accuracy(&self, answers: &[Level], labels: &[Level]) -> Interval {
         let (estimate, resampled) = self.balanced(answers, labels);
-        self.allow_for_unseen(estimate, self.interval(estimate, resampled, 0.0))
+        let [low, high] = self.allow_for_unseen(estimate, self.interval(estimate, resampled, 0.0));
+        // Each direction counts equally however few its frames are, so each brings its own unseen share.
+        let confusion = Confusion::of(answers.iter().copied().zip(labels.iter().copied()));
+        let doubt = |level: Level| {
+            let pieces = labels.iter().zip(&self.is_fresh).filter(|&(&label, &fresh)| fresh && label == level).count();
+            confusion.recall(level).map(|recall| [recall, 1.0 - recall].map(|side| side * unseen(pieces)))
+        };
+        let doubts: Vec<Interval> = Level::ALL.into_iter().filter_map(doubt).collect();
+        let reach =
+            |side: usize| doubts.iter().map(|doubt| doubt[side].powi(2)).sum::<f64>().sqrt() / doubts.len() as f64;
+        [low.min(estimate - reach(0)), high.max(estimate + reach(1))]
     }
 
     /// Resampling can't invent a mistake that was never seen, so six right answers would give "1 to 1".
     /// An interval therefore reaches at least as far as the share of frames that a set this size could miss.
     fn allow_for_unseen(&self, estimate: f64, [low, high]: Interval) -> Interval {
-        let seen = 0.025f64.powf(1.0 / self.unit_of.len() as f64);
-        [low.min(estimate * seen), high.max(1.0 - (1.0 - estimate) * seen)]
+        let unseen = unseen(self.is_fresh.iter().filter(|&&fresh| fresh).count());
+        [low.min(estimate * (1.0 - unseen)), high.max(estimate + (1.0 - estimate) * unseen)]
     }
 
     /// How far the balanced accuracy of `a` is above that of `b`, and its interval.
@@ -106,6 +125,11 @@ impl Bootstrap {
         let stretch = (units / (units - 1.0)).sqrt() * student_t(units - 1.0) / Z_95;
         percentiles(resampled).map(|end| (estimate + (end - estimate) * stretch).clamp(floor, 1.0))
     }
+}
+
+/// The largest share of cases that this many independent ones would all miss one time in forty.
+fn unseen(pieces: usize) -> f64 {
+    1.0 - 0.025f64.powf(1.0 / pieces.max(1) as f64)
 }
 
 /// The 2.5th and 97.5th percentiles of at least one value, interpolated.

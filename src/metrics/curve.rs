@@ -3,6 +3,7 @@
 use serde::Serialize;
 
 use super::bootstrap::Interval;
+use super::race::Race;
 use super::rank::{spearman, spearman_interval};
 use super::summary::{Baseline, Row, Summary};
 use super::{Crossover, Scores, crossover, rounded};
@@ -20,6 +21,10 @@ pub struct Curve {
     pub baseline: Option<Baseline>,
     /// The recommended row's place.
     pub pick: Option<usize>,
+    /// The names of those that can't be told from it.
+    pub tied: Vec<String>,
+    /// Where its laps were driven, in a few words.
+    pub race: Option<String>,
     pub trainer_best_step: Option<u64>,
     pub trainer_last_step: Option<u64>,
     pub driving: Option<Driving>,
@@ -65,6 +70,8 @@ impl Curve {
             rows,
             baseline: None,
             pick: None,
+            tied: Vec::new(),
+            race: None,
             trainer_best_step: None,
             trainer_last_step: None,
             driving: None,
@@ -76,8 +83,10 @@ impl Curve {
         let kind = if frames.path.is_none() { "built-in frame" } else { "frame" };
         let pick = summary.recommended.as_ref().map(|pick| &pick.checkpoint);
         Self {
-            caption: crate::count(frames.count, kind),
-            frames_id: Some(frames.id.clone()),
+            caption: if frames.count > 0 { crate::count(frames.count, kind) } else { String::new() },
+            frames_id: (frames.count > 0).then(|| frames.id.clone()),
+            tied: summary.recommended.iter().flat_map(|pick| pick.tied.clone()).collect(),
+            race: summary.race.as_ref().map(Race::describe),
             baseline: summary.baseline.clone(),
             pick: summary.checkpoints.iter().position(|row| Some(&row.checkpoint) == pick),
             trainer_best_step: summary.run.trainer_best_step,

@@ -6,6 +6,10 @@
 pub mod bootstrap;
 mod crossover;
 pub(crate) mod curve;
+pub(crate) mod evidence;
+pub mod laps;
+pub mod plateau;
+pub mod race;
 #[doc(hidden)]
 pub mod rank;
 mod ranking;
@@ -17,7 +21,7 @@ pub mod ties;
 use serde::{Deserialize, Serialize};
 
 pub use self::crossover::{Crossover, Status, crossover};
-pub(crate) use self::ranking::Ranking;
+pub use self::ranking::{Basis, Ranking, TieBreak};
 pub use self::scorecard::{Detail, GroupScores, Scorecard, Scores, StressScores};
 pub(crate) use self::scorecard::{Judge, Stressed, Truth};
 use crate::policy::{Level, STRAIGHT_WITHIN_DEG};

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 use super::bootstrap::{Bootstrap, Interval};
+use super::evidence::{is_one_sided, with_mirrors};
 use super::{Confusion, Settings, credit, mean, rounded, spread, tally};
 use crate::policy::{Axis, Decision, Level, PolicySpec, Predictions};
 
@@ -19,13 +20,16 @@ pub struct Truth {
     pub groups: Vec<String>,
     /// Samples with the same number are not independent.
     pub units: Vec<usize>,
+    /// Samples with the same number are the same picture, or nearly.
+    pub pieces: Vec<usize>,
 }
 
 /// The columns of `scores.csv` that come from the frames. docs/scores.md defines them.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Scores {
-    /// How many were scored.
+    /// How many were scored. 0, which is written as nothing, for a checkpoint that has only driven.
+    #[serde(serialize_with = "write_count", deserialize_with = "read_count")]
     pub frames: usize,
     /// The mean of the top action's probability.
     pub confidence: Option<f64>,
@@ -91,6 +95,16 @@ pub struct Scores {
     pub stress_consistency: Option<f64>,
     /// The mean balanced accuracy under stress.
     pub stress_balanced_accuracy: Option<f64>,
+    /// Balanced accuracy on the frames and their mirror images together, where left or right is rare in them.
+    pub mirrored_balanced_accuracy: Option<f64>,
+}
+
+fn write_count<S: serde::Serializer>(count: &usize, serializer: S) -> Result<S::Ok, S::Error> {
+    std::num::NonZero::new(*count).serialize(serializer)
+}
+
+fn read_count<'a, D: serde::Deserializer<'a>>(deserializer: D) -> Result<usize, D::Error> {
+    Option::deserialize(deserializer).map(Option::unwrap_or_default)
 }
 
 /// Some of the [`Scores`], on one group of frames.
@@ -147,6 +161,8 @@ pub struct Scorecard {
     pub detail: Detail,
     /// The direction chosen on each sample, kept so that checkpoints can be compared frame by frame.
     pub answers: Vec<Level>,
+    /// The same on their mirror images, if the ranking needs those.
+    pub mirror_answers: Vec<Level>,
 }
 
 /// The directions chosen under one stress condition.
@@ -183,7 +199,7 @@ pub struct Judge {
 
 impl Judge {
     pub fn new(truth: Truth, settings: Settings) -> Self {
-        Self { bootstrap: Bootstrap::new(&truth.units), truth, settings }
+        Self { bootstrap: Bootstrap::new(&truth.units).map(|drawn| drawn.with_pieces(&truth.pieces)), truth, settings }
     }
 
     fn mark(&self, spec: &PolicySpec, predictions: &Predictions, axis: Axis) -> Marked<'_> {
@@ -228,7 +244,11 @@ impl Judge {
         let pedal_term =
             if pedal.decisions.is_empty() { Some(0.0) } else { pedal.loss().map(|loss| self.settings.lambda * loss) };
         let top_direction = |decision: &Decision| decision.by_level?.into_iter().reduce(f64::max);
+        let mirror = stressed.iter().find(|stressed| stressed.mirrored && is_one_sided(steer.labels));
+        let mirror_answers = mirror.map(|mirror| mirror.answers.clone()).unwrap_or_default();
+        let both_ways = answers.iter().chain(&mirror_answers).copied().zip(with_mirrors(steer.labels));
         let scores = Scores {
+            mirrored_balanced_accuracy: round(mirror.and(Confusion::of(both_ways).balanced_accuracy())),
             frames: answers.len(),
             confidence: average(&steer.confidences),
             confidence_sd: round(spread(&steer.confidences)),
@@ -268,7 +288,9 @@ impl Judge {
             stress_balanced_accuracy: round(mean(changed().filter_map(|scores| scores.balanced_accuracy))),
         };
         let confusion = self.truth.steer.is_some().then_some(steer.confusion);
-        Scorecard { scores, detail: Detail { confusion, groups: self.groups(&steer), stress }, answers }
+        // The mirror alone is not a stress test.
+        let stress = if stress.len() > 1 { stress } else { Vec::new() };
+        Scorecard { scores, detail: Detail { confusion, groups: self.groups(&steer), stress }, answers, mirror_answers }
     }
 
     fn groups(&self, steer: &Marked) -> Vec<GroupScores> {

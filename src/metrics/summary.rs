@@ -1,10 +1,16 @@
 //! Everything that is known about one scored run. This is `summary.json`, and it feeds every other output.
 
+use std::collections::HashMap;
+
 use serde::{Deserialize, Serialize};
 
 use super::bootstrap::{Bootstrap, Interval};
-use super::{Crossover, Detail, Scores, Settings};
+use super::laps::LapScores;
+use super::plateau::Plateau;
+use super::race::Race;
+use super::{Basis, Crossover, Detail, Ranking, Scores, Settings, TieBreak};
 use crate::policy::{Axis, CameraFormat, Level};
+use crate::sim::vehicle::Car;
 
 pub(crate) const FORMAT: u32 = 1;
 
@@ -27,6 +33,18 @@ pub struct Summary {
     pub crossover: Crossover,
     /// `None` if there is nothing to rank by.
     pub recommended: Option<Recommended>,
+    /// The laps that decided it, if any did.
+    #[serde(default)]
+    pub race: Option<Race>,
+    /// The pick for the other question, where that is known and differs.
+    #[serde(default)]
+    pub other_pick: Option<OtherPick>,
+    /// How long the run has gone without getting faster. `None` until it has driven a clean lap.
+    #[serde(default)]
+    pub plateau: Option<Plateau>,
+    /// The checkpoints' names, the best first.
+    #[serde(default)]
+    pub ranking: Vec<String>,
     /// What had to be assumed or left out, as sentences.
     pub notes: Vec<String>,
     /// The rows of `scores.csv`, by step.
@@ -60,8 +78,22 @@ pub struct RunInfo {
     pub trainer_last_step: Option<u64>,
 }
 
-/// Which frames a summary is of.
+impl RunInfo {
+    /// The name and id of a race between models that are not one run.
+    pub(crate) const FIELD: &str = "race";
+}
+
+/// The winner of a race other than the one that the table shows.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct OtherPick {
+    /// Its file name.
+    pub checkpoint: String,
+    /// That race.
+    pub race: Race,
+}
+
+/// Which frames a summary is of. Their count is 0 if only laps were driven.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct FramesInfo {
     /// Equal for the same pictures with the same labels, in any order.
     pub id: String,
@@ -71,14 +103,14 @@ pub struct FramesInfo {
     pub builtin_version: Option<u32>,
     /// How many there are.
     pub count: usize,
-    /// Episodes, or distinct pictures.
+    /// Episodes, or pictures that are not alike.
     pub units: usize,
     /// How many are labelled left, straight and right.
     pub label_counts: Option<[usize; 3]>,
 }
 
 /// One checkpoint's line in `scores.csv`.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Row {
     /// Its file name.
     pub checkpoint: String,
@@ -97,6 +129,9 @@ pub struct Row {
     pub engine: String,
     /// A hash of the checkpoint's bytes.
     pub fingerprint: String,
+    /// In laps.
+    #[serde(flatten)]
+    pub driven: LapScores,
 }
 
 /// What does not fit in a checkpoint's row.
@@ -121,14 +156,26 @@ pub struct Baseline {
 }
 
 /// The pick.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Recommended {
     /// Its file name.
     pub checkpoint: String,
     /// The number in that name.
     pub step: Option<u64>,
-    /// The others that these frames can't tell apart from it.
+    /// The kind of evidence that chose it.
+    #[serde(default)]
+    pub basis: Basis,
+    /// The tracks that it raced on.
+    #[serde(default)]
+    pub tracks: Vec<String>,
+    /// The cars that it raced in.
+    #[serde(default)]
+    pub cars: Vec<Car>,
+    /// The others that this evidence can't tell apart from it.
     pub tied: Vec<String>,
+    /// Set if it was not the fastest of those.
+    #[serde(default)]
+    pub tie_break: Option<TieBreak>,
     /// Whether its balanced accuracy is clearly above a constant answer's.
     pub beats_constant: bool,
     /// Its most confident wrong answers, the opposite turns first.
@@ -138,7 +185,7 @@ pub struct Recommended {
 }
 
 /// Enough to compare two runs' picks frame by frame, packed so that the file stays readable.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct ByFrame {
     /// L, S or R for each frame, in an order that is fixed by their pixels.
     pub labels: String,
@@ -197,6 +244,12 @@ pub struct Failure {
     pub message: String,
 }
 
+impl Failure {
+    pub(crate) fn of((checkpoint, error): &(crate::source::Checkpoint, crate::Error)) -> Self {
+        Self { checkpoint: checkpoint.name(), message: error.to_string() }
+    }
+}
+
 impl Summary {
     /// As `summary.json` holds it.
     pub fn to_json(&self) -> String {
@@ -205,7 +258,15 @@ impl Summary {
 
     /// All that its ranking depends on, apart from the checkpoints.
     pub(crate) fn ranking_basis(&self) -> impl Serialize {
-        (&self.frames.id, self.settings.straight_within_deg, &self.run.description)
+        (&self.frames.id, self.settings.straight_within_deg, &self.run.description, &self.race)
+    }
+
+    /// The rows' places, the best first.
+    pub(crate) fn order(&self) -> Vec<usize> {
+        let places: HashMap<&String, usize> = self.checkpoints.iter().map(|row| &row.checkpoint).zip(0..).collect();
+        let order: Vec<usize> = self.ranking.iter().filter_map(|name| places.get(name).copied()).collect();
+        // Format 1 did not always store it.
+        if order.len() == self.checkpoints.len() { order } else { Ranking::by_stills(&self.checkpoints).order }
     }
 
     /// The recommended checkpoint's row and detail.

@@ -70,6 +70,14 @@ impl Policy {
         self.batch.capacity()
     }
 
+    /// Does `work` on the network's own threads, so that no thread has to be woken between the two.
+    pub(crate) fn on_its_threads<T: Send>(&mut self, work: impl FnOnce(&mut Self) -> T + Send) -> T {
+        match self.runner.pool() {
+            Some(pool) => pool.run(|| work(self)),
+            None => work(self),
+        }
+    }
+
     /// The steering head's decision on each observation. For DeepRacer that includes the speed.
     pub fn act(&mut self, observations: &[Observation]) -> Result<Vec<Decision>> {
         let predictions = self.predict(observations)?;

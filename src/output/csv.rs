@@ -6,7 +6,8 @@ use serde::Serialize;
 use serde_json::{Map, Value};
 
 use crate::frames::Sample;
-use crate::metrics::summary::Summary;
+use crate::metrics::laps::LapRow;
+use crate::metrics::summary::{Row, Summary};
 use crate::metrics::{Detail, credit};
 use crate::policy::{Axis, PolicySpec, Predictions};
 
@@ -22,6 +23,10 @@ const FIXED_COLUMNS: [&str; 9] = [
     "balanced_accuracy",
     "wrong_way",
 ];
+
+/// The same, once there are laps.
+const LAP_COLUMNS: [&str; 7] =
+    ["laps", "race_time", "race_time_low", "race_time_high", "clean_laps", "lap_time", "progress"];
 
 /// A spreadsheet would run a cell that starts like a formula, so such text gets a leading apostrophe.
 pub fn text_cell(text: &str) -> String {
@@ -61,7 +66,26 @@ where
 }
 
 pub fn scores(out: impl Write, summary: &Summary) -> io::Result<()> {
-    write(out, summary.checkpoints.iter().map(fields), &FIXED_COLUMNS)
+    let with_laps = LAP_COLUMNS.into_iter().filter(|_| summary.race.is_some());
+    write(out, summary.checkpoints.iter().map(fields), &Vec::from_iter(FIXED_COLUMNS.into_iter().chain(with_laps)))
+}
+
+/// A row's name and step, and then the fields of `item`.
+fn named(row: &Row, item: impl Serialize) -> Map<String, Value> {
+    let mut record = fields(serde_json::json!({ "checkpoint": row.checkpoint, "step": row.step }));
+    record.extend(fields(item));
+    record
+}
+
+/// A row for each lap. `laps` has those of each checkpoint.
+pub fn laps<'a>(
+    out: impl Write,
+    summary: &Summary,
+    laps: impl Iterator<Item = &'a Vec<LapRow>> + Clone,
+) -> io::Result<()> {
+    let records =
+        summary.checkpoints.iter().zip(laps).flat_map(|(row, laps)| laps.iter().map(move |lap| named(row, lap)));
+    write(out, records, &["step"])
 }
 
 /// A row for each checkpoint and each of its groups or conditions.
@@ -70,13 +94,8 @@ pub fn details<T: Serialize>(
     summary: &Summary,
     part: impl Fn(&Detail) -> &Vec<T> + Copy,
 ) -> io::Result<()> {
-    let records = summary.checkpoints.iter().zip(&summary.details).flat_map(move |(row, saved)| {
-        part(&saved.detail).iter().map(move |item| {
-            let mut record = fields(serde_json::json!({ "checkpoint": row.checkpoint, "step": row.step }));
-            record.extend(fields(item));
-            record
-        })
-    });
+    let rows = summary.checkpoints.iter().zip(&summary.details);
+    let records = rows.flat_map(move |(row, saved)| part(&saved.detail).iter().map(move |item| named(row, item)));
     write(out, records, &["step"])
 }
 

@@ -11,11 +11,16 @@ use crate::policy::{Action, ActionSpace, Axis, Head, Level};
 /// Even in lightness, and so readable without colour vision.
 const HEAT: [Colour; 5] = [[20, 10, 60], [110, 25, 110], [200, 65, 75], [250, 150, 25], [252, 250, 160]];
 
-/// The frame in grey, coloured by the map. The map is scaled to its own peak, and an empty one leaves the frame grey.
+/// The frame in grey, coloured by the map. An empty map leaves it grey.
+///
+/// Colour runs from the map's median to its peak, since a trained network finds a little of its answer everywhere.
 pub fn overlay(frame: &RgbImage, map: &Array2<f32>) -> RgbImage {
-    let peak = map.iter().copied().fold(f32::MIN_POSITIVE, f32::max);
+    let mut sorted: Vec<f32> = map.iter().copied().collect();
+    sorted.sort_by(f32::total_cmp);
+    let (median, peak) = (sorted[sorted.len() / 2], sorted[sorted.len() - 1].max(f32::MIN_POSITIVE));
+    let floor = if median < peak { median } else { 0.0 };
     let cells = ImageBuffer::from_fn(map.ncols() as u32, map.nrows() as u32, |x, y| {
-        Luma([map[[y as usize, x as usize]] / peak])
+        Luma([(map[[y as usize, x as usize]] - floor).max(0.0) / (peak - floor)])
     });
     let heat = resize(&cells, frame.width(), frame.height(), FilterType::Triangle);
     RgbImage::from_fn(frame.width(), frame.height(), |x, y| {
@@ -86,6 +91,14 @@ pub fn sheet(name: &str, label: Option<Level>, frame: &RgbImage, head: &Head, ex
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_peak_stands_out_from_an_even_wash() {
+        let (frame, mut map) = (RgbImage::from_pixel(9, 9, Rgb([100; 3])), Array2::from_elem((9, 9), 0.8));
+        map[[4, 4]] = 1.0;
+        let picture = overlay(&frame, &map);
+        assert!(picture[(4, 4)][0] > 200 && picture[(0, 0)].0.iter().all(|level| level.abs_diff(100) <= 1));
+    }
 
     #[test]
     fn an_empty_map_leaves_the_frame_and_a_hot_one_does_not_wrap_around() {

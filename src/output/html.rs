@@ -6,14 +6,16 @@ use base64::prelude::{BASE64_STANDARD, Engine as _};
 use image::RgbImage;
 use ndarray::Array2;
 use serde_json::{Value, json};
+use sha2::{Digest, Sha256};
 
 use super::plot::{self, NARROW, WIDE};
 use super::{heat, png, score_text, verdict};
 use crate::metrics::curve::Curve;
-use crate::metrics::summary::{FrameNote, Summary};
+use crate::metrics::summary::{FrameNote, Row, Summary};
 use crate::policy::{Axis, Level};
 
 const TEMPLATE: &str = include_str!("report.html");
+const SCRIPT: &str = include_str!("report.js");
 const MAX_GROUPS: usize = 40;
 /// Pictures are shrunk to this many pixels across, which bounds the page's size.
 const MAX_PICTURE_SIZE: u32 = 160;
@@ -23,6 +25,10 @@ const MAX_PICTURE_SIZE: u32 = 160;
 pub struct Evidence {
     pub pictures: HashMap<String, RgbImage>,
     pub maps: HashMap<String, Array2<f32>>,
+    /// The pick's, as a PNG and a GIF.
+    pub track_map: Option<Vec<u8>>,
+    pub replay: Option<Vec<u8>>,
+    pub scored_on: Option<String>,
     /// What could not be had, as sentences.
     pub left_out: Vec<String>,
 }
@@ -38,18 +44,71 @@ pub fn report(runs: &[RunReport]) -> String {
     let [wide, narrow] = [WIDE, NARROW].map(|width| data_url(&plot::runs(&curves, width).image()));
     let page = json!({
         "version": env!("CARGO_PKG_VERSION"),
+        "script": SCRIPT,
+        "script_hash": BASE64_STANDARD.encode(Sha256::digest(SCRIPT)),
         "curves": { "wide": wide, "narrow": narrow },
         "runs": runs.iter().map(run).collect::<Vec<_>>(),
         "comparisons": comparisons(runs),
     });
-    let mut templates = minijinja::Environment::new();
-    templates.add_template("report.html", TEMPLATE).expect("the template is valid");
-    let template = templates.get_template("report.html").expect("the template was just added");
-    template.render(minijinja::value::Serde(&page)).expect("the template fits the page")
+    render(TEMPLATE, &page)
+}
+
+/// Fills in one of our own templates, escaping every value.
+pub fn render(template: &str, page: &Value) -> String {
+    let filled = minijinja::Environment::new().render_named_str("page.html", template, minijinja::value::Serde(page));
+    filled.expect("the template is valid, and fits the page")
+}
+
+fn embedded(kind: &str, bytes: &[u8]) -> String {
+    format!("data:image/{kind};base64,{}", BASE64_STANDARD.encode(bytes))
 }
 
 fn data_url(image: &RgbImage) -> String {
-    format!("data:image/png;base64,{}", BASE64_STANDARD.encode(png(image)))
+    embedded("png", &png(image))
+}
+
+/// Every checkpoint, the best first. A cell has its text, and a number to sort by.
+fn every_checkpoint(summary: &Summary) -> Value {
+    type Column = (&'static str, usize, fn(&Row) -> Option<f64>);
+    let all: [Column; 10] = [
+        ("Step", 0, |row| row.step.map(|step| step as f64)),
+        ("Race time (s)", 1, |row| row.driven.race_time),
+        ("Final (s)", 1, |row| row.driven.final_time),
+        ("Clean laps (%)", 0, |row| row.driven.clean_laps.map(|share| 100.0 * share)),
+        ("Lap time (s)", 1, |row| row.driven.lap_time),
+        ("Confidence", 3, |row| row.scores.confidence),
+        ("Accuracy", 3, |row| row.scores.accuracy),
+        ("Balanced accuracy", 3, |row| row.scores.balanced_accuracy),
+        ("Mirror consistency", 2, |row| row.scores.mirror_consistency),
+        ("Trainer's completion (%)", 0, |row| row.evaluation_completion.or(row.training_completion)),
+    ];
+    let columns: Vec<Column> =
+        all.into_iter().filter(|column| summary.checkpoints.iter().any(|row| column.2(row).is_some())).collect();
+    let line = |(place, at): (usize, usize)| {
+        let row = &summary.checkpoints[at];
+        let cell = |(name, decimals, value): &Column| json!({ "name": name, "value": value(row), "text": value(row).map_or("–".into(), |value| format!("{value:.decimals$}")) });
+        let is_tied = summary.recommended.as_ref().is_some_and(|pick| pick.tied.contains(&row.checkpoint));
+        json!({
+            "place": place + 1, "name": row.checkpoint, "tied": is_tied, "fingerprint": row.fingerprint,
+            "cells": Vec::from_iter(columns.iter().map(cell)),
+        })
+    };
+    summary.order().into_iter().enumerate().map(line).collect()
+}
+
+/// What was run on what, and when.
+fn about(RunReport { summary, curve, evidence }: &RunReport) -> String {
+    let frames = &summary.frames;
+    let source = match (&frames.path, frames.builtin_version) {
+        (Some(path), _) => {
+            let parts: Vec<&str> = path.split(['/', '\\']).collect();
+            format!(" on {} from {}", curve.caption, parts[parts.len().saturating_sub(2)..].join("/"))
+        }
+        (None, Some(version)) => format!(" on {} (set {version}, labelled by geometry)", curve.caption),
+        (None, None) => String::new(),
+    };
+    let date = evidence.scored_on.as_ref().map(|date| format!(" Scored on {date}.")).unwrap_or_default();
+    format!("{}{source}, engine {}.{date}", crate::count(summary.checkpoints.len(), "checkpoint"), summary.engine)
 }
 
 fn interval_text(low: Option<f64>, high: Option<f64>) -> String {
@@ -62,9 +121,6 @@ fn run(report: &RunReport) -> Value {
     left_out
         .extend(summary.failed.iter().take(10).map(|failure| format!("{} could not be scored.", failure.checkpoint)));
     let [stress, narrow_stress] = [WIDE, NARROW].map(|width| Some(data_url(&plot::stress(summary, width)?.image())));
-    if stress.is_none() {
-        left_out.push("There is no stress heat map, because the run was scored without --stress.".into());
-    }
     let frame = |note: &FrameNote, with_map: bool| {
         let shrink = |picture: &RgbImage| match picture.width().max(picture.height()) > MAX_PICTURE_SIZE {
             true => {
@@ -84,7 +140,7 @@ fn run(report: &RunReport) -> Value {
         })
     };
 
-    let pick = summary.pick().map(|(row, detail)| {
+    let pick = summary.pick().filter(|(_, detail)| detail.confusion.is_some()).map(|(row, detail)| {
         let scores = &row.scores;
         let confusion = detail.confusion.unwrap_or_default();
         let line = |label: Level| json!({ "label": Axis::Steer.name(label), "counts": confusion.0[label.index()], "recall": score_text(confusion.recall(label)) });
@@ -106,8 +162,6 @@ fn run(report: &RunReport) -> Value {
         let figures = figures.into_iter().filter(|figure| figure.1.is_some());
         json!({
             "name": row.checkpoint,
-            "balanced": score_text(scores.balanced_accuracy),
-            "interval": interval_text(scores.balanced_accuracy_low, scores.balanced_accuracy_high),
             "figures": figures.map(|(name, value, low, high)| [name.into(), score_text(value), interval_text(low, high)]).collect::<Vec<_>>(),
             "confusion": Level::ALL.map(line),
             "groups": groups.iter().take(MAX_GROUPS).map(|group| {
@@ -128,9 +182,16 @@ fn run(report: &RunReport) -> Value {
     let recommended = summary.recommended.iter();
     json!({
         "name": curve.name,
-        "about": format!("{} on {}, engine {}", crate::count(summary.checkpoints.len(), "checkpoint"), curve.caption, summary.engine),
+        "about": about(report),
+        "track_map": evidence.track_map.as_ref().map(|bytes| embedded("png", bytes)),
+        "replay": evidence.replay.as_ref().map(|bytes| embedded("gif", bytes)),
+        "table": every_checkpoint(summary),
+        "leader": summary.pick().map(|(row, _)| {
+            let race_time = row.driven.race_time.map_or("–".into(), |time| format!("{time:.1} s"));
+            [curve.name.clone(), row.checkpoint.clone(), race_time, score_text(row.scores.balanced_accuracy)]
+        }),
+        "own_frames": summary.frames.path.is_some(),
         "verdict": verdict::sentences(summary),
-        "tied": recommended.clone().flat_map(|pick| &pick.tied).collect::<Vec<_>>(),
         "notes": summary.notes,
         "pick": pick,
         "stress": stress,
@@ -152,7 +213,7 @@ pub fn comparisons(runs: &[RunReport]) -> Vec<String> {
     let compare = |(a, b): (&RunReport, &RunReport)| {
         let (first, second) = (&a.curve.name, &b.curve.name);
         let refuse = |reason: &str| format!("{first} and {second} {reason}, so there is no paired difference.");
-        if a.summary.frames.id != b.summary.frames.id {
+        if a.summary.frames.id != b.summary.frames.id || a.summary.frames.count == 0 {
             return refuse("were not scored on the same frames and labels");
         }
         if a.summary.settings.straight_within_deg != b.summary.settings.straight_within_deg {
@@ -172,4 +233,18 @@ pub fn comparisons(runs: &[RunReport]) -> Vec<String> {
         )
     };
     pairs.map(compare).collect()
+}
+
+/// The page that lists heat maps. Each has its frame's name, its picture's, and whether the answer was wrong.
+pub fn heat_map_index(checkpoint: &str, maps: &[(&str, String, Option<bool>)]) -> String {
+    let section = |(title, wanted): (&str, Option<bool>)| {
+        let maps = maps
+            .iter()
+            .filter(|map| map.2 == wanted)
+            .map(|(image, picture, _)| json!({ "image": image, "picture": picture }));
+        json!({ "title": title, "maps": Vec::from_iter(maps) })
+    };
+    let sections =
+        [("Wrong answers", Some(true)), ("Right answers", Some(false)), ("Frames with no label", None)].map(section);
+    render(include_str!("maps.html"), &json!({ "checkpoint": checkpoint, "sections": sections }))
 }

@@ -4,7 +4,10 @@ pub(crate) mod csv;
 pub(crate) mod heat;
 pub(crate) mod html;
 pub(crate) mod plot;
+pub(crate) mod replay;
 pub(crate) mod table;
+pub(crate) mod trace;
+pub(crate) mod track;
 pub mod verdict;
 
 use image::RgbImage;

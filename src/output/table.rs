@@ -1,14 +1,16 @@
-//! A table of scores that fits on one screen.
+//! Tables that fit on one screen of 80 columns.
 
 use std::collections::BTreeSet;
 
 use comfy_table::{CellAlignment, Table, presets};
 
 use super::{printable, score_text};
+use crate::metrics::Basis;
 use crate::metrics::summary::{Row, Summary};
-use crate::metrics::{Ranking, Scores};
 
 const MAX_ROWS: usize = 8;
+const MAX_LEADERS: usize = 12;
+pub const COLUMNS: usize = 80;
 
 /// Right-aligned columns without rules, the first of them left-aligned.
 pub fn aligned(header: Vec<String>, rows: impl IntoIterator<Item = Vec<String>>) -> String {
@@ -21,49 +23,132 @@ pub fn aligned(header: Vec<String>, rows: impl IntoIterator<Item = Vec<String>>)
     table.trim_fmt()
 }
 
-/// Of a long run it shows both ends, the crossover, whatever is in `fresh` if that is one name, and the best.
+/// A heading, what it means if that needs saying, and a row's cell.
+type Column = (&'static str, &'static str, fn(&Row) -> Option<String>);
+
+fn share(score: Option<f64>) -> Option<String> {
+    score.map(|_| score_text(score))
+}
+
+fn percent(share: Option<f64>) -> Option<String> {
+    share.map(|share| format!("{:.0}%", share * 100.0))
+}
+
+fn seconds(time: Option<f64>) -> Option<String> {
+    time.map(|time| format!("{time:.1} s"))
+}
+
+const RACE_TIME: Column = ("race time", "", |row| seconds(row.driven.race_time));
+const INTERVAL: Column =
+    ("95% interval", "", |row| Some(format!("{:.1}–{:.1}", row.driven.race_time_low?, row.driven.race_time_high?)));
+const CLEAN: Column = ("clean laps", "", |row| {
+    Some(format!("{:.0} of {}", row.driven.clean_laps? * row.driven.laps? as f64, row.driven.laps?))
+});
+const LAP_TIME: Column = ("lap time", "lap time: of the clean laps", |row| seconds(row.driven.lap_time));
+const RESETS: Column = ("resets", "resets: in a lap", |row| row.driven.resets.map(|resets| format!("{resets:.1}")));
+const CONFIDENCE: Column = ("confidence", "", |row| share(row.scores.confidence));
+const ACCURACY: Column = ("accuracy", "", |row| share(row.scores.accuracy));
+const BALANCED: Column =
+    ("balanced", "balanced: accuracy with each direction counted equally", |row| share(row.scores.balanced_accuracy));
+const MIRROR: Column =
+    ("mirror", "mirror: mirrored frames that get the mirrored answer", |row| percent(row.scores.mirror_consistency));
+const STEADY: Column =
+    ("steady", "steady: answers that stay the same under stress", |row| percent(row.scores.stress_consistency));
+const WRONG_WAY: Column =
+    ("wrong way", "wrong way: turns answered with the opposite turn", |row| percent(row.scores.wrong_way));
+const LOSS: Column = ("loss", "", |row| share(row.scores.accelerate_loss.and(row.scores.loss)));
+const ANSWERS: [Column; 3] = [
+    ("left", "left, straight, right: how often it gives each answer", |row| percent(row.scores.share_left)),
+    ("straight", "", |row| percent(row.scores.share_straight)),
+    ("right", "", |row| percent(row.scores.share_right)),
+];
+
+/// The columns that have anything in them, as far as they fit, and a key to them and to the marks.
+fn table(summary: &Summary, shown: &[usize], wanted: &[&[Column]]) -> String {
+    let rows = &summary.checkpoints;
+    let pick = summary.recommended.as_ref().filter(|_| rows.len() > 1);
+    let on_laps = pick.is_some_and(|pick| pick.basis == Basis::Laps);
+    let marks: [(char, &str, &dyn Fn(&Row) -> bool); 3] = [
+        ('*', if on_laps { "the pick" } else { "best on these frames" }, &|row| {
+            pick.is_some_and(|pick| pick.checkpoint == row.checkpoint)
+        }),
+        ('=', "too close to call", &|row| pick.is_some_and(|pick| pick.tied.contains(&row.checkpoint))),
+        ('T', "the trainer's best", &|row| row.step.is_some() && row.step == summary.run.trainer_best_step),
+    ];
+    let name = |row: &Row| {
+        let letters: Vec<char> = printable(&row.checkpoint).chars().collect();
+        let name = if letters.len() > 26 {
+            format!("…{}", String::from_iter(&letters[letters.len() - 25..]))
+        } else {
+            String::from_iter(letters)
+        };
+        marks.iter().filter(|(.., applies)| applies(row)).fold(name, |name, (mark, ..)| format!("{name} {mark}"))
+    };
+    let draw = |columns: &[&Column]| {
+        let cells = |row: &Row| columns.iter().map(|(.., cell)| cell(row).unwrap_or("–".into())).collect::<Vec<_>>();
+        let header = std::iter::once("checkpoint").chain(columns.iter().map(|column| column.0)).map(String::from);
+        aligned(header.collect(), shown.iter().map(|&at| [vec![name(&rows[at])], cells(&rows[at])].concat()))
+    };
+    let mut columns: Vec<&Column> = Vec::new();
+    for group in wanted.iter().filter(|group| rows.iter().any(|row| group[0].2(row).is_some())) {
+        let wider: Vec<&Column> = columns.iter().copied().chain(*group).collect();
+        if draw(&wider).lines().all(|line| line.chars().count() <= COLUMNS) {
+            columns = wider;
+        }
+    }
+
+    let used = marks.iter().filter(|(.., applies)| shown.iter().any(|&at| applies(&rows[at])));
+    let mut key: Vec<String> = used.map(|(mark, meaning, _)| format!("{mark} {meaning}")).collect();
+    key.extend(columns.iter().map(|column| column.1.to_owned()).filter(|meaning| !meaning.is_empty()));
+    if rows.len() > shown.len() {
+        key.insert(0, format!("{} more in scores.csv", rows.len() - shown.len()));
+    }
+    format!("{}\n{}", draw(&columns), textwrap::fill(&key.join("; "), COLUMNS)).trim_end().into()
+}
+
+/// Of a long run it shows both ends, the crossover, the trainer's best, `fresh` if that is one name, and the best.
 pub fn scores(summary: &Summary, fresh: &[String]) -> String {
     let rows = &summary.checkpoints;
-    let ranked = Ranking::of(rows).order;
-    let crossover = rows.iter().position(|row| row.step.is_some() && row.step == summary.crossover.step);
+    let at_step = |step: Option<u64>| rows.iter().position(|row| step.is_some() && row.step == step);
     let named = rows.iter().position(|row| fresh == [row.checkpoint.clone()]);
+    let notable = [
+        Some(0),
+        rows.len().checked_sub(1),
+        at_step(summary.crossover.step),
+        at_step(summary.run.trainer_best_step),
+        named,
+    ];
     let mut shown = BTreeSet::new();
-    for at in [0, rows.len().saturating_sub(1)].into_iter().chain(crossover).chain(named).chain(ranked) {
+    for at in notable.into_iter().flatten().chain(summary.order()) {
         if shown.len() < MAX_ROWS && at < rows.len() {
             shown.insert(at);
         }
     }
-
-    type Column = (&'static str, fn(&Scores) -> Option<String>);
-    let all: [Column; 8] = [
-        ("confidence", |scores| Some(score_text(scores.confidence))),
-        ("accuracy", |scores| scores.accuracy.map(|_| score_text(scores.accuracy))),
-        ("balanced", |scores| scores.balanced_accuracy.map(|_| score_text(scores.balanced_accuracy))),
-        ("wrong way", |scores| scores.wrong_way.map(|_| score_text(scores.wrong_way))),
-        ("loss", |scores| scores.accelerate_loss.map(|_| score_text(scores.loss))),
-        ("holds", |scores| scores.stress_consistency.map(|share| format!("{share:.2}"))),
-        ("mirror", |scores| scores.mirror_consistency.map(|share| format!("{share:.2}"))),
-        ("L/S/R %", |scores| {
-            Some(format!(
-                "{:.0}/{:.0}/{:.0}",
-                scores.share_left? * 100.0,
-                scores.share_straight? * 100.0,
-                scores.share_right? * 100.0
-            ))
-        }),
+    let wanted: [&[Column]; 10] = [
+        &[RACE_TIME],
+        &[CLEAN],
+        &[CONFIDENCE],
+        &[ACCURACY],
+        &[BALANCED],
+        &[MIRROR],
+        &[STEADY],
+        &[LOSS],
+        &[WRONG_WAY],
+        &ANSWERS,
     ];
-    let columns: Vec<&Column> =
-        all.iter().filter(|(_, cell)| rows.iter().any(|row| cell(&row.scores).is_some())).collect();
-    let line = |row: &Row| {
-        let picked =
-            rows.len() > 1 && summary.recommended.as_ref().is_some_and(|pick| pick.checkpoint == row.checkpoint);
-        let name = format!("{}{}", printable(&row.checkpoint), if picked { " *" } else { "" });
-        std::iter::once(name).chain(columns.iter().map(|(_, cell)| cell(&row.scores).unwrap_or("–".into()))).collect()
-    };
-    let header = std::iter::once("checkpoint").chain(columns.iter().map(|column| column.0)).map(String::from).collect();
-    let table = aligned(header, shown.iter().map(|&at| line(&rows[at])));
-    match rows.len() - shown.len() {
-        0 => table,
-        more => format!("{table}\n… and {more} more in scores.csv"),
-    }
+    table(summary, &Vec::from_iter(shown), &wanted)
+}
+
+/// The fastest first, and the trainer's best wherever it came.
+pub fn leaderboard(summary: &Summary) -> String {
+    let is_trainers =
+        |at: usize| summary.run.trainer_best_step.is_some_and(|step| summary.checkpoints[at].step == Some(step));
+    let placed = summary.order().into_iter().enumerate();
+    let shown: Vec<usize> =
+        placed.filter(|&(place, at)| place < MAX_LEADERS || is_trainers(at)).map(|(_, at)| at).collect();
+    let car: Column = ("car", "", |row| row.driven.car.clone());
+    let cars_differ = summary.checkpoints.iter().any(|row| row.driven.car != summary.checkpoints[0].driven.car);
+    let wanted: [&[Column]; 6] = [&[RACE_TIME], &[INTERVAL], &[CLEAN], &[car], &[LAP_TIME], &[RESETS]];
+    let wanted: Vec<&[Column]> = wanted.into_iter().filter(|group| cars_differ || group[0].0 != "car").collect();
+    table(summary, &shown, &wanted)
 }

@@ -2,8 +2,10 @@
 
 use crate::error::count;
 use crate::metrics::bootstrap::MIN_UNITS;
+use crate::metrics::plateau::Plateau;
+use crate::metrics::race::{Purpose, Race};
 use crate::metrics::summary::{Recommended, Row, Summary};
-use crate::metrics::{Crossover, Status};
+use crate::metrics::{Basis, Crossover, Ranking, Status, TieBreak};
 use crate::policy::{Axis, Level};
 
 /// With fewer frames of a direction than this, one frame moves its recall by more than five points.
@@ -16,48 +18,150 @@ fn percent(share: f64) -> String {
     format!("{:.0}%", share * 100.0)
 }
 
+fn span(low: Option<f64>, high: Option<f64>, decimals: usize) -> String {
+    low.zip(high).map(|(low, high)| format!(" (95% interval {low:.decimals$}–{high:.decimals$})")).unwrap_or_default()
+}
+
+fn list(names: &[String]) -> String {
+    if names.len() <= NAMED_TIES { names.join(", ") } else { format!("{} others", names.len()) }
+}
+
 /// The recommendation comes first.
 pub fn sentences(summary: &Summary) -> Vec<String> {
-    let mut sentences = match summary.recommended.as_ref().zip(summary.pick()) {
-        Some((recommended, (row, _))) => vec![recommendation(summary, recommended, row)],
-        None => vec!["These frames have no labels, so there is no accuracy and no recommendation.".into()],
-    };
+    let mut sentences = laps(summary);
+    if summary.frames.count == 0 {
+        return sentences;
+    }
+    sentences.push(on_frames(summary));
     sentences.extend(baseline(summary));
     sentences.extend(crossover_of(summary));
     sentences.extend(stress(summary));
     sentences.extend(labels(summary));
+    if summary.race.is_none() && summary.run.description.get("action_space").is_some() {
+        sentences.push("Still frames don't show who wins a race. For that, add --laps or --track NAME.".into());
+    }
     sentences
 }
 
-fn recommendation(summary: &Summary, recommended: &Recommended, row: &Row) -> String {
-    let (name, scores) = (&row.checkpoint, &row.scores);
-    let interval = scores
-        .balanced_accuracy_low
-        .zip(scores.balanced_accuracy_high)
-        .map(|(low, high)| format!(" (95% interval {low:.2}–{high:.2})"));
-    let score = format!("{:.3}{}", scores.balanced_accuracy.unwrap_or_default(), interval.unwrap_or_default());
-    if summary.checkpoints.len() == 1 {
-        return format!("{name} has a balanced accuracy of {score}.");
-    }
-    let tied = &recommended.tied;
-    let company = match tied.len() {
-        0 => "It is clearly ahead of every other.".into(),
-        1..=NAMED_TIES => format!("These frames can't tell it apart from {}.", tied.join(", ")),
-        many => format!("These frames can't tell it apart from {many} others, listed in summary.json."),
+/// What the laps say, if any were driven.
+pub fn laps(summary: &Summary) -> Vec<String> {
+    let (Some(race), Some(pick), Some((row, _))) = (&summary.race, &summary.recommended, summary.pick()) else {
+        return Vec::new();
     };
-    format!("Recommended: {name}, for the highest balanced accuracy, {score}. {company}")
+    let (name, driven, place) = (&row.checkpoint, &row.driven, race.describe());
+    let time = format!(
+        "{:.1} s{}",
+        driven.race_time.unwrap_or_default(),
+        span(driven.race_time_low, driven.race_time_high, 1)
+    );
+    let question = |race: &Race| if race.purpose == Purpose::YourRace { "for your race" } else { "as the all-rounder" };
+    let mut sentences = vec![match summary.checkpoints.len() {
+        1 => format!("{name} has a race time of {time} on {place}."),
+        _ => format!("Recommended {}: {name}, with a race time of {time} on {place}.", question(race)),
+    }];
+    if summary.checkpoints.iter().filter(|row| row.driven.laps.is_some()).count() > 1 {
+        let decider = driven.final_time.map(|time| format!("In the final, from fresh starts, it took {time:.1} s. "));
+        let tied = list(&pick.tied);
+        let company = match pick.tie_break {
+            _ if pick.tied.is_empty() => "It is clearly ahead of every other.".into(),
+            None => format!("These laps can't tell it apart from {tied}."),
+            Some(TieBreak::Frames) => {
+                format!("These laps can't tell it apart from {tied}, and it does best on your frames.")
+            }
+            Some(TieBreak::Completion) => {
+                format!("These laps can't tell it apart from {tied}, and it got furthest in the trainer's own laps.")
+            }
+        };
+        sentences.push(decider.unwrap_or_default() + &company);
+    }
+    if driven.clean_laps == Some(0.0) {
+        sentences.push("It drove no lap without a reset, so expect it to leave the track.".into());
+    }
+    if race.purpose == Purpose::AllRounder {
+        sentences.push(
+            "That is the race for an unknown track or a physical one. For a known track, add --track NAME.".into(),
+        );
+    }
+    if let Some(other) = &summary.other_pick {
+        sentences.push(format!(
+            "The pick {} is {}, on {}.",
+            question(&other.race),
+            other.checkpoint,
+            other.race.describe()
+        ));
+    }
+    sentences.extend(trainers_best(summary, row));
+    if let Some(plateau) = summary.plateau.filter(Plateau::is_reached) {
+        let (waited, step) = (count(plateau.waited, "checkpoint"), plateau.since_step);
+        sentences.push(format!("Plateau: the {waited} since step {step} brought no clear gain in race time."));
+    }
+    sentences
+}
+
+fn trainers_best(summary: &Summary, pick: &Row) -> Option<String> {
+    let step = summary.run.trainer_best_step?;
+    Some(match summary.checkpoints.iter().find(|row| row.step == Some(step)) {
+        Some(row) if row == pick => "It is also the trainer's own best.".into(),
+        Some(row) => {
+            format!("The trainer's own best, {}, has a race time of {:.1} s.", row.checkpoint, row.driven.race_time?)
+        }
+        None => format!("The trainer's own best, step {step}, is not among these."),
+    })
+}
+
+fn on_frames(summary: &Summary) -> String {
+    let rows = &summary.checkpoints;
+    let Some(best) = Ranking::by_stills(rows).best().map(|at| &rows[at]).filter(|_| summary.baseline.is_some()) else {
+        return unlabelled(rows);
+    };
+    let (name, scores) = (&best.checkpoint, &best.scores);
+    let score = match scores.mirrored_balanced_accuracy {
+        Some(score) => format!("{score:.3} on the frames and their mirror images, since one turn is rare in them"),
+        None => {
+            let interval = span(scores.balanced_accuracy_low, scores.balanced_accuracy_high, 2);
+            format!("{:.3}{interval}", scores.balanced_accuracy.unwrap_or_default())
+        }
+    };
+    let company = match summary.recommended.as_ref().filter(|pick| pick.basis == Basis::Stills) {
+        _ if rows.len() == 1 => return format!("{name} has a balanced accuracy of {score}."),
+        None => String::new(),
+        Some(pick) if pick.tied.is_empty() => " It is clearly ahead of every other.".into(),
+        Some(pick) => format!(" These frames can't tell it apart from {}.", list(&pick.tied)),
+    };
+    format!("Best on these frames: {name}, with a balanced accuracy of {score}.{company}")
+}
+
+/// What needs no labels.
+fn unlabelled(rows: &[Row]) -> String {
+    let mut mirrored: Vec<(f64, &Row)> =
+        rows.iter().filter_map(|row| Some((row.scores.mirror_consistency?, row))).collect();
+    mirrored.sort_by(|a, b| b.0.total_cmp(&a.0));
+    let figure = |(share, row): &(f64, &Row)| format!("{share:.2} for {}", row.checkpoint);
+    let figures = match &mirrored[..] {
+        [] => return "These frames have no labels, so there is no accuracy.".into(),
+        [highest, _, _, _, .., lowest] => format!("from {} down to {}", figure(highest), figure(lowest)),
+        all => all.iter().map(figure).collect::<Vec<_>>().join(", "),
+    };
+    format!(
+        "Mirror consistency is {figures}. That is how often a mirrored frame gets the mirrored answer, as it does \
+         from a model that reads the road, or that always goes straight. These frames have no labels, so there is no \
+         accuracy."
+    )
 }
 
 fn baseline(summary: &Summary) -> Option<String> {
     let (baseline, recommended, (pick, _)) =
         (summary.baseline.as_ref()?, summary.recommended.as_ref()?, summary.pick()?);
     let above = summary.checkpoints.iter().filter(|row| row.scores.accuracy > Some(baseline.accuracy)).count();
-    let beaten = match above {
-        0 => "no checkpoint beats that".into(),
-        _ => format!("{above} of {} beat{} that", summary.checkpoints.len(), if above == 1 { "s" } else { "" }),
+    let beaten = match (above, summary.checkpoints.len()) {
+        (0, 1) => "this checkpoint does no better".into(),
+        (_, 1) => "this checkpoint does better".into(),
+        (0, _) => "no checkpoint does better".into(),
+        (above, all) => format!("{above} of the {all} checkpoints {} better", if above == 1 { "does" } else { "do" }),
     };
     let chance = baseline.balanced_accuracy;
-    let balanced = match pick.scores.balanced_accuracy > Some(chance) {
+    let balanced = match summary.checkpoints.iter().any(|row| row.scores.balanced_accuracy > Some(chance)) {
+        _ if recommended.basis == Basis::Laps || pick.scores.mirrored_balanced_accuracy.is_some() => String::new(),
         false => {
             format!(" None beats a constant answer on balanced accuracy ({chance:.2}), so don't rely on any of them.")
         }
@@ -76,7 +180,18 @@ fn crossover_of(summary: &Summary) -> Option<String> {
     if summary.checkpoints.iter().all(|row| row.scores.confidence.is_none()) {
         return Some("A continuous model gives no probabilities, so it has no confidence and no crossover.".into());
     }
-    summary.baseline.is_some().then(|| crossover(summary.crossover, summary.settings.patience))
+    let is_later =
+        |pick: &&Recommended| summary.crossover.status == Status::Confirmed && pick.step >= summary.crossover.step;
+    let later = summary.recommended.as_ref().filter(is_later).map(|pick| match pick.basis {
+        Basis::Laps => {
+            " The pick comes after it, so it may cope less well with a floor or light that it has not raced on."
+        }
+        Basis::Stills => " The best on these frames comes after it all the same.",
+    });
+    summary
+        .baseline
+        .is_some()
+        .then(|| crossover(summary.crossover, summary.settings.patience) + later.unwrap_or_default())
 }
 
 /// One sentence on a crossover that takes `patience` checkpoints to confirm.
@@ -147,7 +262,7 @@ fn labels(summary: &Summary) -> Option<String> {
     if summary.frames.units < MIN_UNITS {
         let units = summary.frames.units;
         faults.push(format!(
-            "Intervals and a clear winner need at least {MIN_UNITS} episodes or separate frames; {units} is too few."
+            "Intervals and a clear winner need at least {MIN_UNITS} episodes or frames that are not alike; {units} is too few."
         ));
     }
     (!faults.is_empty()).then(|| faults.join(" "))

@@ -7,6 +7,8 @@ pub use decide::{Decision, Predictions};
 pub use level::{Axis, Level};
 use serde::{Deserialize, Serialize};
 
+use crate::error::Problem;
+
 /// An angle under this many degrees either way is STRAIGHT, unless the user says otherwise.
 pub const STRAIGHT_WITHIN_DEG: f64 = 5.0;
 
@@ -33,6 +35,30 @@ impl PolicySpec {
     /// A continuous head has no probabilities, and so no confidence.
     pub fn has_confidence(&self) -> bool {
         matches!(self.heads[self.steering()].space, ActionSpace::Discrete(_))
+    }
+
+    /// The angle under which its actions are STRAIGHT. With `adapt`, a list that has none under `within_deg` has its
+    /// smallest angles counted. It fails if nothing is left that turns.
+    pub(crate) fn straight_within(&self, within_deg: f64, adapt: bool) -> Result<f64, Problem> {
+        let size = |action: &Action| match action {
+            Action::Drive { steering_deg, .. } => Some(steering_deg.abs()),
+            Action::Class(_) => None,
+        };
+        let sizes: Vec<f64> = match &self.heads[self.steering()].space {
+            ActionSpace::Discrete(actions) => actions.iter().filter_map(size).collect(),
+            ActionSpace::Continuous { steering_deg, .. } => vec![0.0, steering_deg.low.abs(), steering_deg.high.abs()],
+        };
+        let ends = sizes.iter().copied().reduce(f64::min).zip(sizes.iter().copied().reduce(f64::max));
+        let Some((smallest, largest)) = ends else { return Ok(within_deg) };
+        if Level::of_steering(largest, within_deg) == Level::STRAIGHT {
+            return Err(format!(
+                "no action steers more than {largest}°, so every one would count as STRAIGHT; if the angles are in \
+                 radians, write them in degrees, and otherwise lower --straight-within"
+            ));
+        }
+        // A little above, since a pair of angles may differ in its last digits.
+        let widened = (smallest * 10.0).round() / 10.0 + 0.1;
+        Ok(if adapt && smallest >= within_deg && widened <= largest { widened } else { within_deg })
     }
 
     /// Whether the two differ in nothing but speeds.

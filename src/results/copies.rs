@@ -194,8 +194,18 @@ impl CopyFolder {
         Ok(true)
     }
 
+    /// Takes a copy out of one ranking's leaders, and deletes it if it leads no other. Whether it was among them.
+    pub fn demote(&mut self, checkpoint: &SavedCheckpoint, ranking: u64) -> bool {
+        let Some(copy) = self.copy_of(checkpoint) else { return false };
+        let led = copy.leads.remove(&ranking);
+        if led && copy.leads.is_empty() && !copy.permanent {
+            self.remove(checkpoint);
+        }
+        led
+    }
+
     /// Deletes the whole copy of `checkpoint`.
-    pub fn remove(&mut self, checkpoint: &SavedCheckpoint) {
+    fn remove(&mut self, checkpoint: &SavedCheckpoint) {
         let Some(copy) = self.copy_of(checkpoint).cloned() else { return };
         // One that is in use can't be deleted on Windows. It then stays, which does no harm.
         if copy.names().try_for_each(|name| fs::remove_file(self.path.join(name))).is_ok() {

@@ -163,7 +163,7 @@ impl ResultsFolder {
 impl Drop for ResultsFolder {
     /// A command that scored nothing leaves nothing behind.
     fn drop(&mut self) {
-        if self.committed.runs.is_empty() && !self.created.is_empty() {
+        if self.committed.runs.is_empty() && !self.has_laps() && !self.created.is_empty() {
             let _ = fs::remove_dir_all(&self.created[0]);
             let _ = self.created[1..].iter().try_for_each(fs::remove_dir);
         }

@@ -84,6 +84,8 @@ fn convert(old: OldRun) -> Option<SavedRun> {
         checkpoints,
         trainer: old.simulated,
         may_continue: None,
+        params: None,
+        races: Vec::new(),
     })
 }
 

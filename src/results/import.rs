@@ -91,12 +91,13 @@ fn score_rows(text: &str) -> Result<Vec<Row>, Problem> {
     .ok_or("needs the columns step, confidence and accuracy; a CSV of driving results goes after --driving")?;
     let Ok(Value::Object(known)) = serde_json::to_value(Scores::default()) else { return Ok(Vec::new()) };
     let mut columns = Vec::new();
-    for name in known
-        .keys()
-        .map(String::as_str)
-        .filter(|&name| name != "frames")
-        .chain(["training_completion", "evaluation_completion"])
-    {
+    for name in known.keys().map(String::as_str).filter(|&name| name != "frames").chain([
+        "training_completion",
+        "evaluation_completion",
+        "race_time",
+        "race_time_low",
+        "race_time_high",
+    ]) {
         columns.extend(table.rows[0].column(&[name])?.map(|column| (name, column)));
     }
     let (mut rows, count) = (BTreeMap::new(), table.body().count());

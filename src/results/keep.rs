@@ -211,16 +211,26 @@ impl Keeper {
         arrivals.sort();
         for &beaten in order.rev() {
             let Some(victor) = arrivals.iter().position(|&step| step > beaten.step) else { continue };
-            for folder in self.folders.iter_mut().filter(|folder| folder.path.starts_with(&best)) {
-                let Some(copy) = folder.copy_of(beaten) else { continue };
-                if copy.leads.remove(&standings.ranking) {
-                    if copy.leads.is_empty() && !copy.permanent {
-                        folder.remove(beaten);
-                    }
-                    arrivals.remove(victor);
-                    break;
-                }
+            let mut folders = self.folders.iter_mut().filter(|folder| folder.path.starts_with(&best));
+            if folders.any(|folder| folder.demote(beaten, standings.ranking)) {
+                arrivals.remove(victor);
             }
+        }
+        Ok(())
+    }
+
+    /// Copies the trainer's own best into `best/`. The one that it replaces goes only if it was kept for nothing else.
+    pub fn keep_trainers_best(&mut self, run: &SavedRun, fetch: Fetch) -> Result<()> {
+        let Some(chosen) = run.trainer.best_step.and_then(|step| run.at(Some(step))) else { return Ok(()) };
+        let (best, lead) = (self.results.join(names::BEST), files::digest(&(&run.id, "trainer")));
+        let Some(at) = self.keep_in(&best, &mut |_| true, (run, chosen), fetch)? else { return Ok(()) };
+        if !self.folders[at].copy_of(chosen).is_some_and(|copy| copy.leads.insert(lead)) {
+            return Ok(());
+        }
+        for replaced in run.checkpoints.iter().filter(|saved| saved.step < chosen.step) {
+            self.folders.iter_mut().filter(|folder| folder.path.starts_with(&best)).for_each(|folder| {
+                folder.demote(replaced, lead);
+            });
         }
         Ok(())
     }

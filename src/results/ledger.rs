@@ -5,7 +5,9 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
+use crate::metrics::race::Race;
 use crate::model::Setup;
+use crate::source::TrainingParams;
 use crate::source::trainer::TrainerLog;
 
 pub(super) const NAME: &str = "ledger.json";
@@ -45,6 +47,12 @@ pub struct SavedRun {
     pub trainer: TrainerLog,
     /// The id of a run that this one may be part of. Only the user can say.
     pub may_continue: Option<String>,
+    /// What its own settings said of its track, when they were last seen.
+    #[serde(default)]
+    pub params: Option<TrainingParams>,
+    /// The last race that it drove for each purpose, the latest at the end.
+    #[serde(default)]
+    pub races: Vec<Race>,
 }
 
 impl SavedRun {

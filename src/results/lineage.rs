@@ -258,6 +258,8 @@ impl Ledger {
             checkpoints: Vec::new(),
             trainer: Default::default(),
             may_continue,
+            params: None,
+            races: Vec::new(),
         }
     }
 
@@ -305,7 +307,8 @@ impl Ledger {
         Some(format!(
             "These checkpoints may belong with the saved {} of {}, or be another clone of one parent. Nothing shows which, \
              so the two are kept apart. If they are one run, add --same-run.",
-            other.checkpoints.last()?.name, other.name
+            other.checkpoints.last()?.name,
+            other.name
         ))
     }
 
@@ -323,13 +326,15 @@ impl Ledger {
         }
         let ends = self.runs[at].checkpoints.last().zip(self.runs[last].checkpoints.first());
         if ends.is_some_and(|(theirs, ours)| Weigher(samples).alike(theirs, ours) == Some(false)) {
-            let problem = format!("its weights have nothing in common with those of {}; drop --same-run", self.runs[at].name);
+            let problem =
+                format!("its weights have nothing in common with those of {}; drop --same-run", self.runs[at].name);
             return Err(Error::input(&self.runs[last].location, problem));
         }
         let other = self.runs.remove(at);
         let shown = &mut self.runs[last - 1];
         other.checkpoints.iter().for_each(|checkpoint| shown.insert(checkpoint));
         shown.places.extend(other.places);
+        (shown.params, shown.races) = (other.params, other.races);
         (shown.id, shown.may_continue, shown.trainer) = (other.id, other.may_continue, other.trainer);
         Ok(())
     }

@@ -56,20 +56,19 @@ impl SavedRun {
     /// Whether it was last seen in or below the folder that `source` names, which may since have been moved whole.
     pub fn lay_in(&self, source: &Source, results: &Path) -> bool {
         let inside = |root: &String| self.places.iter().any(|place| Path::new(place).starts_with(root));
-        let namesake =
-            source.local_folder().is_some_and(|folder| source.name_of(folder) == self.name);
+        let namesake = source.local_folder().is_some_and(|folder| source.name_of(folder) == self.name);
         places(&source.location(), results).iter().any(inside) || (namesake && self.has_left())
     }
 }
 
 /// The folder that default results folders go in: here, unless that is among the models or the frames.
-fn default_parent(source: &Source, labels: Option<&Labels>) -> PathBuf {
+pub fn default_parent(source: Option<&Source>, labels: Option<&Labels>) -> PathBuf {
     let working = files::resolve(Path::new("."));
     let frames = labels.and_then(|labels| match &labels.collection {
         Collection::Path(path) if path.is_dir() => Some(files::resolve(path)),
         _ => None,
     });
-    let around = source.local_folder().into_iter().chain(frames.as_deref());
+    let around = source.and_then(Source::local_folder).into_iter().chain(frames.as_deref());
     let outermost = around
         .filter(|folder| working.starts_with(folder) && std::env::home_dir().as_deref() != Some(folder))
         .min_by_key(|folder| folder.components().count());
@@ -84,14 +83,14 @@ fn existing(parent: &Path) -> Vec<(PathBuf, Vec<SavedRun>)> {
 
 /// The default results folder of a run that has no checkpoint left.
 pub fn default_for_gone(source: &Source, labels: &Labels) -> Option<PathBuf> {
-    let mut folders = existing(&default_parent(source, Some(labels)));
+    let mut folders = existing(&default_parent(Some(source), Some(labels)));
     folders.retain(|(folder, runs)| runs.iter().any(|run| run.lay_in(source, folder)));
     (folders.len() == 1).then(|| folders.remove(0).0)
 }
 
 /// The folder in `drceval-results` that already has the run, or else a new one named after it.
 pub fn default_for(source: &Source, run: &Run, labels: Option<&Labels>) -> PathBuf {
-    let parent = default_parent(source, labels);
+    let parent = default_parent(Some(source), labels);
     let name = run.name.trim_start_matches('.').replace(['/', '\\', ':'], "-");
     let mut folders = existing(&parent);
     folders.sort_by_key(|(folder, _)| !folder.ends_with(&name));

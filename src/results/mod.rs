@@ -9,6 +9,7 @@ mod folder;
 mod format1;
 pub mod import;
 mod keep;
+mod laps;
 mod ledger;
 mod lineage;
 pub mod location;
@@ -21,7 +22,7 @@ pub use self::folder::ResultsFolder;
 pub use self::keep::{Keep, Standings};
 pub use self::ledger::{SavedCheckpoint, SavedRun};
 pub use self::lineage::Listing;
-pub use self::publish::Tables;
+pub use self::publish::{StillsTables, Tables};
 pub use self::records::StillsRecords;
 
 /// The names in a results folder.
@@ -33,6 +34,12 @@ pub mod names {
     pub const PLOT: &str = "scores.png";
     pub const STRESS_PLOT: &str = "stress.png";
     pub const SUMMARY: &str = "summary.json";
+    pub const LAPS: &str = "laps.csv";
+    pub const FINAL: &str = "final.csv";
+    pub const REPLAY: &str = "replay.gif";
+    /// A track map for each leader.
+    pub const MAPS: &str = "maps";
+    pub const TRACES: &str = "traces";
     /// Copies of the best checkpoints.
     pub const BEST: &str = "best";
     /// Results that can't share a table with the current ones.

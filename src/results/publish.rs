@@ -1,6 +1,6 @@
 //! Writes the tables and plots that users read, and sets aside those that a new table does not carry on.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::fs::{self, File};
 use std::io::{self, BufWriter, Write};
 use std::path::{Path, PathBuf};
@@ -13,7 +13,8 @@ use crate::error::count;
 use crate::files::{self, Draft, Durability, RESULTS_MARKER};
 use crate::metrics::Settings;
 use crate::metrics::curve::Curve;
-use crate::metrics::summary::{Row, Summary};
+use crate::metrics::laps::LapSheet;
+use crate::metrics::summary::{Row, RunInfo, Summary};
 use crate::output::csv::{self, PredictionRows};
 use crate::output::{plot, png};
 use crate::policy::Predictions;
@@ -21,14 +22,31 @@ use crate::{Error, Result};
 
 const MANIFEST: &str = "published.json";
 /// The summary is written first and moved last, since it is what says whose the other files are.
-const PUBLISHED: [&str; 7] =
-    [names::SUMMARY, names::PREDICTIONS, names::GROUPS, names::STRESS, names::PLOT, names::STRESS_PLOT, names::SCORES];
+const PUBLISHED: [&str; 9] = [
+    names::SUMMARY,
+    names::PREDICTIONS,
+    names::GROUPS,
+    names::STRESS,
+    names::PLOT,
+    names::STRESS_PLOT,
+    names::LAPS,
+    names::FINAL,
+    names::SCORES,
+];
 
 /// Everything that the published files are drawn from.
 pub struct Tables<'a> {
     pub summary: &'a Summary,
     /// Equal only if the files would be.
     pub digest: u64,
+    pub stills: Option<StillsTables<'a>>,
+    /// One for each row.
+    pub sheets: &'a [&'a LapSheet],
+    /// Maps, a replay and traces, each with its path.
+    pub extras: Vec<(String, Vec<u8>)>,
+}
+
+pub struct StillsTables<'a> {
     pub layout: PredictionRows<'a>,
     pub predictions: &'a (dyn Fn(&Row) -> Result<Predictions> + Sync),
 }
@@ -90,13 +108,20 @@ impl ResultsFolder {
     /// Writes the files into the subfolder `within`. Returns an error for each that had to be left as it was.
     pub(crate) fn publish(&mut self, within: &Path, tables: &Tables) -> Result<Vec<Error>> {
         let folder = self.path().join(within);
-        let draft = |&name: &&'static str| Ok((name, self.draft(&folder, name, tables)?));
-        let drafts: Vec<(&str, Option<(Draft, u64)>)> = PUBLISHED.par_iter().map(draft).collect::<Result<_>>()?;
-        let ours: Vec<&str> = PUBLISHED.into_iter().filter(|name| self.is_ours(within, name)).collect();
+        let old = self.publisher.folders.get(within).cloned().unwrap_or_default();
+        // Traces are written only on request, and stay until they are written again.
+        let (traces, others): (BTreeMap<_, _>, BTreeMap<_, _>) =
+            old.files.clone().into_iter().partition(|(name, _)| name.starts_with(names::TRACES));
+        let extras: BTreeSet<&String> = tables.extras.iter().map(|(name, _)| name).chain(others.keys()).collect();
+        let extras = extras.into_iter().map(String::as_str).filter(|name| !PUBLISHED.contains(name));
+        let all: Vec<&str> =
+            PUBLISHED[..1].iter().copied().chain(extras).chain(PUBLISHED[1..].iter().copied()).collect();
+        let drafts: Vec<(&str, Option<(Draft, u64)>)> =
+            all.par_iter().map(|&name| Ok((name, self.draft(&folder, name, tables)?))).collect::<Result<_>>()?;
+        let ours: HashSet<&str> = all.into_iter().filter(|name| self.is_ours(within, name)).collect();
 
         // Both the old and the new contents are ours until the next time.
-        let old = self.publisher.folders.get(within).cloned().unwrap_or_default();
-        let mut written = Written { digest: tables.digest, files: BTreeMap::new() };
+        let mut written = Written { digest: tables.digest, files: traces };
         for (name, draft) in &drafts {
             let current = old.files.contains_key(*name) && ours.contains(name);
             let before = if current { files::hash(&folder.join(name)).ok() } else { None };
@@ -134,10 +159,16 @@ impl ResultsFolder {
     fn draft(&self, folder: &Path, name: &str, tables: &Tables) -> Result<Option<(Draft, u64)>> {
         let (summary, path) = (tables.summary, folder.join(name));
         let details = || summary.details.iter().map(|saved| &saved.detail);
+        let extra = tables.extras.iter().find(|(path, _)| path == name).map(|(_, bytes)| &bytes[..]);
         let wanted = match name {
             names::GROUPS => details().any(|detail| !detail.groups.is_empty()),
             names::STRESS | names::STRESS_PLOT => details().any(|detail| !detail.stress.is_empty()),
-            _ => true,
+            names::PREDICTIONS => tables.stills.is_some(),
+            names::PLOT => summary.run.id != RunInfo::FIELD,
+            names::LAPS => tables.sheets.iter().any(|sheet| !sheet.heats.is_empty()),
+            names::FINAL => tables.sheets.iter().any(|sheet| !sheet.decider.is_empty()),
+            names::SUMMARY | names::SCORES => true,
+            _ => extra.is_some(),
         };
         if !wanted {
             return Ok(None);
@@ -151,16 +182,19 @@ impl ResultsFolder {
             names::STRESS_PLOT => {
                 plot::stress(summary, plot::WIDE).map_or(Ok(()), |figure| file.write_all(&png(&figure.image())))
             }
-            _ => csv::scores(file, summary),
+            names::LAPS => csv::laps(file, summary, tables.sheets.iter().map(|sheet| &sheet.heats)),
+            names::FINAL => csv::laps(file, summary, tables.sheets.iter().map(|sheet| &sheet.decider)),
+            names::SCORES => csv::scores(file, summary),
+            _ => file.write_all(extra.unwrap_or_default()),
         };
-        let draft = Draft::new(&path, Durability::Synced, fill)?;
+        let draft = Draft::new(&path, if extra.is_some() { Durability::Cached } else { Durability::Synced }, fill)?;
         let hash = files::hash(draft.path()).map_err(|cause| Error::write(&path, cause))?;
         Ok(Some((draft, hash)))
     }
 
     /// While a run only grows, the rows already written are copied and not formatted again.
     fn write_predictions(&self, file: &mut impl Write, path: &Path, tables: &Tables) -> io::Result<()> {
-        let (hash, keys) = &self.publisher.predictions;
+        let ((hash, keys), Some(stills)) = (&self.publisher.predictions, &tables.stills) else { return Ok(()) };
         let reusable = !keys.is_empty()
             && prediction_keys(tables.summary).starts_with(keys)
             && files::hash(path).is_ok_and(|found| found == *hash);
@@ -169,10 +203,10 @@ impl ResultsFolder {
         }
         let mut table = ::csv::Writer::from_writer(file);
         if !reusable {
-            table.write_record(tables.layout.header())?;
+            table.write_record(stills.layout.header())?;
         }
-        for row in &tables.summary.checkpoints[if reusable { keys.len() } else { 0 }..] {
-            tables.layout.write(&mut table, &row.checkpoint, &(tables.predictions)(row).map_err(io::Error::other)?)?;
+        for row in with_stills(tables.summary).skip(if reusable { keys.len() } else { 0 }) {
+            stills.layout.write(&mut table, &row.checkpoint, &(stills.predictions)(row).map_err(io::Error::other)?)?;
         }
         table.flush()
     }
@@ -190,9 +224,14 @@ impl ResultsFolder {
     /// Moves the published files to `earlier/N` unless `new` carries all of their rows on. Says so if it did.
     pub(crate) fn make_way_for(&mut self, new: &Summary) -> Result<Option<String>> {
         let Some(old) = self.published() else { return Ok(None) };
-        let kept: HashSet<_> = new.checkpoints.iter().map(|row| row.step).collect();
-        let lost = old.checkpoints.iter().filter(|row| !kept.contains(&row.step)).count();
-        let joined = self.runs().iter().all(|run| run.id != old.run.id);
+        let is_field = old.run.id == RunInfo::FIELD;
+        let identity = |row: &Row| (row.step, is_field.then(|| row.fingerprint.clone()), row.scores.frames > 0);
+        let kept: HashSet<_> = new.checkpoints.iter().map(identity).collect();
+        let is_kept = |(step, print, stills): (_, Option<String>, _)| {
+            kept.contains(&(step, print.clone(), stills)) || kept.contains(&(step, print, true))
+        };
+        let lost = old.checkpoints.iter().filter(|row| !is_kept(identity(row))).count();
+        let joined = !is_field && self.runs().iter().all(|run| run.id != old.run.id);
         let other_run = old.run.id != new.run.id && !joined;
         let in_doubt = self.runs().last().is_some_and(|run| run.may_continue.as_ref() == Some(&old.run.id));
         let reason = if other_run && in_doubt {
@@ -201,6 +240,8 @@ impl ResultsFolder {
             "are from another run"
         } else if let Some(reason) = old.differs_from(&new.frames.id, new.settings, &new.run.description) {
             reason
+        } else if old.race.is_some() && new.race.is_some() && old.race != new.race || is_field && lost > 0 {
+            "are for another race"
         } else if lost > 0 {
             "have rows that can't be rebuilt"
         } else {
@@ -208,12 +249,16 @@ impl ResultsFolder {
         };
 
         let target = self.next_earlier();
-        fs::create_dir_all(&target).map_err(|cause| Error::write(&target, cause))?;
-        for name in PUBLISHED.into_iter().rev().filter(|name| self.is_ours(Path::new(""), name)) {
-            let path = self.path().join(name);
-            fs::rename(&path, target.join(name)).map_err(|cause| locked(&path, cause))?;
+        let written = self.publisher.folders.get(Path::new("")).into_iter().flat_map(|written| written.files.keys());
+        let names = written.map(String::as_str).filter(|&name| name != names::SUMMARY).chain([names::SUMMARY]);
+        for name in names.filter(|name| self.is_ours(Path::new(""), name)) {
+            let (from, to) = (self.path().join(name), target.join(name));
+            fs::create_dir_all(to.parent().unwrap_or(&target)).map_err(|cause| Error::write(&target, cause))?;
+            fs::rename(&from, to).map_err(|cause| locked(&from, cause))?;
+            let _ = from.ancestors().skip(1).take(name.matches('/').count()).try_for_each(fs::remove_dir);
         }
-        let missing = match other_run || lost == 0 {
+        self.publisher.folders.remove(Path::new(""));
+        let missing = match other_run || is_field || lost == 0 {
             true => String::new(),
             false => {
                 format!(" {} in them could not be scored again, and appear only there.", count(lost, "checkpoint"))
@@ -236,9 +281,10 @@ impl Summary {
         description: &serde_json::Value,
     ) -> Option<&'static str> {
         let scoring = |settings: Settings| (settings.straight_within_deg, settings.lambda);
-        if self.frames.id != frames_id {
+        let has_stills = self.frames.count > 0;
+        if has_stills && self.frames.id != frames_id {
             Some("were scored on other frames or labels")
-        } else if scoring(self.settings) != scoring(settings) || self.run.description != *description {
+        } else if has_stills && scoring(self.settings) != scoring(settings) || self.run.description != *description {
             Some("were scored with other settings")
         } else {
             None
@@ -246,9 +292,13 @@ impl Summary {
     }
 }
 
+fn with_stills(summary: &Summary) -> impl Iterator<Item = &Row> {
+    summary.checkpoints.iter().filter(|row| row.scores.frames > 0)
+}
+
 fn prediction_keys(summary: &Summary) -> Vec<String> {
     let shared = (&summary.run.description, &summary.frames.id, summary.settings.straight_within_deg);
-    let rows = summary.checkpoints.iter().map(|row| format!("{} {} {}", row.checkpoint, row.fingerprint, row.engine));
+    let rows = with_stills(summary).map(|row| format!("{} {} {}", row.checkpoint, row.fingerprint, row.engine));
     let shared = files::digest(&shared);
     rows.map(|row| format!("{shared} {row}")).collect()
 }

@@ -67,11 +67,13 @@ impl StillsRecords {
         for (folder, samples) in &self.folders {
             match (record_file::read::<StillsRecord>(&folder.join(fingerprint)), &mut found) {
                 (Ok(Some(record)), None) => found = Some(record.select(samples)),
-                (Ok(Some(record)), Some(first)) => first.stress = record.select(samples).stress,
-                (Ok(None), _) => {}
+                (Ok(Some(record)), Some(first)) if record.stress.len() > first.stress.len() => {
+                    first.stress = record.select(samples).stress;
+                }
+                (Ok(_), _) => {}
                 (Err(error), _) => fault = Some(error),
             }
-            if found.as_ref().is_some_and(|record| !record.stress.is_empty()) {
+            if found.as_ref().is_some_and(|record| record.stress.len() > 1) {
                 break;
             }
         }

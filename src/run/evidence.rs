@@ -5,8 +5,8 @@
 use std::collections::HashMap;
 use std::path::Path;
 
+use super::gallery::stem;
 use super::read::load_copy;
-use crate::Result;
 use crate::error::count;
 use crate::evaluate::explain::Explainer;
 use crate::frames::{FrameSet, Labels, builtin};
@@ -14,12 +14,27 @@ use crate::metrics::summary::{Row, Summary};
 use crate::model::{Engine, Model, Observation};
 use crate::output::html::Evidence;
 use crate::results::names;
+use crate::{Result, files};
+
+const MAX_PICTURE_BYTES: u64 = 16 * files::MB;
 
 pub fn gather_evidence(results: &Path, summary: &Summary, engine: Engine) -> Evidence {
     let mut evidence = Evidence::default();
     let Some((recommended, (row, _))) = summary.recommended.as_ref().zip(summary.pick()) else { return evidence };
+    let written = std::fs::metadata(results.join(names::SUMMARY)).and_then(|about| about.modified());
+    evidence.scored_on = written.ok().map(|time| time::UtcDateTime::from(time).date().to_string());
+    if summary.race.is_some() {
+        let read = |path: &Path| files::read(&results.join(path), MAX_PICTURE_BYTES).ok();
+        evidence.track_map = read(&Path::new(names::MAPS).join(format!("{}.png", stem(&row.checkpoint))));
+        evidence.replay = read(Path::new(names::REPLAY));
+    }
     let wanted = || recommended.worst_frames.iter().chain(&summary.suspect_frames);
     if wanted().next().is_none() {
+        return evidence;
+    }
+    if summary.frames.builtin_version.is_some_and(|version| version != builtin::VERSION) {
+        let reason = "this release draws another set of built-in frames";
+        evidence.left_out.push(format!("The pictures and heat maps are left out, because {reason}."));
         return evidence;
     }
     let Ok(frames) = frames(summary) else {

@@ -2,9 +2,9 @@
 
 use std::path::PathBuf;
 
-use super::Keep;
+use super::{Keep, LapOptions};
 use crate::Error;
-use crate::frames::Labels;
+use crate::frames::{Collection, Labels};
 use crate::metrics::Settings;
 use crate::metrics::summary::Summary;
 use crate::model::{Description, Engine};
@@ -14,6 +14,10 @@ use crate::source::Checkpoint;
 pub struct Job {
     /// The still frames.
     pub labels: Labels,
+    /// Whether to score them. Without, only laps count.
+    pub stills: bool,
+    /// Where and whether to drive.
+    pub laps: LapOptions,
     /// Replaces the description found with the models.
     pub description: Option<Description>,
     /// What runs the networks.
@@ -22,6 +26,8 @@ pub struct Job {
     pub stress: bool,
     /// The choices that change a score.
     pub settings: Settings,
+    /// Whether a list of actions with no straight one has its smallest angles counted as straight.
+    pub adapt_straight: bool,
     /// Which checkpoints to keep copies of.
     pub keep: Keep,
     /// The user's word that these checkpoints belong to the saved run, where nothing else can show it.
@@ -29,10 +35,13 @@ pub struct Job {
 }
 
 impl Job {
-    /// Scores on `labels` with the default settings, and keeps no copies.
+    /// Scores on `labels` with the default settings. It drives no new laps, and keeps no copies.
     pub fn new(labels: Labels) -> Self {
         Self {
             labels,
+            stills: true,
+            laps: LapOptions::default(),
+            adapt_straight: true,
             description: None,
             engine: Engine::best(),
             stress: false,
@@ -40,6 +49,10 @@ impl Job {
             keep: Keep::default(),
             same_run: false,
         }
+    }
+
+    pub(super) fn has_own_frames(&self) -> bool {
+        self.stills && self.labels.collection != Collection::Builtin
     }
 }
 

@@ -2,9 +2,10 @@
 
 use std::path::{Path, PathBuf};
 
-use super::stills::Stills;
+use super::bench::Bench;
+use super::racing::Round;
 use super::{Job, Observer, lanes};
-use crate::model::{Description, Descriptions, Model, Setup};
+use crate::model::{Description, Descriptions, Model};
 use crate::results::{ResultsFolder, SavedCheckpoint};
 use crate::source::{Checkpoint, Run, S3Options, Source};
 use crate::{Error, Result};
@@ -69,7 +70,8 @@ impl Due<'_> {
 pub struct Reader<'a> {
     pub job: &'a Job,
     pub folder: &'a ResultsFolder,
-    pub stills: &'a Stills,
+    pub bench: &'a Bench,
+    pub round: Round,
     pub observer: &'a dyn Observer,
 }
 
@@ -87,13 +89,16 @@ impl Reader<'_> {
     pub fn read(&self, due: Vec<Due>) -> Result<Read> {
         let mut read = Read::default();
         let Some(largest) = due.iter().map(Due::size).max() else { return Ok(read) };
-        let (lanes, threads) = lanes::plan(due.len(), largest, rayon::current_num_threads());
-        self.observer.begin(due.len() * self.stills.work(self.job));
+        // Laps share out well within one checkpoint, so a few that would leave a core idle take turns instead.
+        let cores = rayon::current_num_threads();
+        let take_turns = self.bench.drives() && due.len() < 4 * cores && !due.len().is_multiple_of(cores);
+        let (lanes, threads) = lanes::plan(if take_turns { 1 } else { due.len() }, largest, cores);
+        self.observer.begin(due.len() * self.bench.work(self.round));
         let keep = &self.job.keep;
         let results = lanes::map(lanes, due.into_iter().enumerate().collect(), |(at, due)| match due {
             _ if self.observer.stopped() => None,
             Due::Copy(path) => {
-                let model = load_copy(&path, None, &self.stills.setup.description);
+                let model = load_copy(&path, None, &self.bench.setup.description);
                 Some((None, model.and_then(|model| self.evaluate(&model, threads)).map(|()| None)))
             }
             Due::Listed(look, checkpoint, model) => {
@@ -121,13 +126,6 @@ impl Reader<'_> {
     }
 
     fn evaluate(&self, model: &Model, threads: usize) -> Result<()> {
-        let (theirs, ours) = (Setup::of(model), &self.stills.setup);
-        if (&theirs.spec, &theirs.wiring, &theirs.assumptions) != (&ours.spec, &ours.wiring, &ours.assumptions) {
-            return Err(
-                model.blame("has other inputs or actions than the rest of the run; score it from a folder of its own")
-            );
-        }
-        self.stills.evaluate(self.job, model, threads, self.observer)?;
-        self.folder.save_weights(&model.fingerprint, &model.graph.weight_sample())
+        self.bench.evaluate((self.job, self.folder), model, (self.round, threads), self.observer)
     }
 }

@@ -3,13 +3,16 @@
 use std::collections::{HashMap, HashSet};
 use std::path::Path;
 
+use super::bench::Bench;
+use super::plan::Worlds;
+use super::racing::Round;
 use super::read::{Due, Look, Read, Reader, load_copy};
-use super::stills::Stills;
 use super::{Job, Observer, Outcome};
+use crate::metrics::Ranking;
 use crate::model::{Descriptions, Model, Setup};
 use crate::results::location::{places, refuse_misplaced};
 use crate::results::{Listing, ResultsFolder, SavedCheckpoint, SavedRun, is_folder_of_copies};
-use crate::source::{Checkpoint, Kind, Run, Source};
+use crate::source::{Checkpoint, Kind, Run, Source, TrainingParams};
 use crate::{Error, Result};
 
 /// What a watcher knows that one listing does not show.
@@ -24,7 +27,8 @@ pub(super) struct Live<'a> {
 pub struct Session {
     pub(super) job: Job,
     pub(super) folder: ResultsFolder,
-    pub(super) stills: Option<Stills>,
+    pub(super) bench: Option<Bench>,
+    worlds: Worlds,
 }
 
 impl Outcome {
@@ -41,7 +45,7 @@ impl Outcome {
 impl Session {
     /// Nothing is read until it is asked to score.
     pub fn new(job: Job, folder: ResultsFolder) -> Self {
-        Self { job, folder, stills: None }
+        Self { job, folder, bench: None, worlds: Worlds::default() }
     }
 
     /// The results folder.
@@ -51,6 +55,7 @@ impl Session {
 
     /// Adds the checkpoints of `run` to the saved ones. Outputs that are already saved are not worked out again.
     pub fn score(&mut self, source: &Source, run: &Run, observer: &dyn Observer) -> Result<Outcome> {
+        self.job.laps.check()?;
         let descriptions = Descriptions::find(source, run, self.job.description.as_ref())?;
         self.pass(Look { source, run, descriptions: &descriptions }, None, observer)
     }
@@ -72,7 +77,7 @@ impl Session {
             setup = edited;
         }
         self.folder.show(at);
-        self.prepare(setup)?;
+        self.prepare(&source.named(), setup, self.folder.runs().last().and_then(|run| run.params.clone()))?;
         let mut outcome = Outcome::default();
         outcome.notes.push(format!("No checkpoint is left in {}, so these are its saved ones.", source.location()));
         self.complete(None, &[], observer, &mut outcome)?;
@@ -84,13 +89,19 @@ impl Session {
         refuse_misplaced(self.folder.path(), look.source, &self.job.labels)?;
         let mut outcome = Outcome { folder: self.folder.path().into(), ..Outcome::default() };
         let (mut listing, mut unread) = self.recognise(look, live);
+        let own = if self.job.laps.drives() { TrainingParams::near(look.source, &look.run.folder) } else { None };
+        let own = own.and_then(|own| {
+            own.map_err(|problem| outcome.notes.push(format!("{problem}, so it names no track."))).ok()
+        });
+        let name = look.descriptions.found().map_or_else(|| look.source.named(), |found| found.source.clone());
         let setup = match first_that_loads(look, &mut unread, &mut outcome) {
             Some((first, model)) => {
                 let setup = Setup::of(&model);
-                self.prepare(setup.clone())?;
+                let known = self.folder.runs().iter().rev().find(|run| run.lay_in(look.source, self.folder.path()));
+                self.prepare(&name, setup.clone(), own.clone().or_else(|| known?.params.clone()))?;
                 let rest = unread.into_iter().map(|checkpoint| Due::Listed(look, checkpoint, None));
                 let due = std::iter::once(Due::Listed(look, first, Some(Box::new(model)))).chain(rest).collect();
-                listing.checkpoints.extend(outcome.absorb(self.read(due, observer)?));
+                listing.checkpoints.extend(outcome.absorb(self.read(due, Round::Heats, observer)?));
                 listing.checkpoints.sort_by_key(|listed| listed.step);
                 Some(setup)
             }
@@ -121,8 +132,10 @@ impl Session {
                 Setup::of(&model)
             }
         };
-        self.prepare(setup)?;
-        if let (Some(stills), Some(_)) = (&self.stills, live) {
+        let own = own.or_else(|| shown.params.clone());
+        self.prepare(&name, setup, own.clone())?;
+        self.folder.shown_mut().into_iter().for_each(|run| run.params = own.clone());
+        if let (Some(Bench { stills: Some(stills), .. }), Some(_)) = (&self.bench, live) {
             // Hours may pass before the next checkpoint, and the pictures may have been moved by then.
             stills.frames(&self.job)?;
         }
@@ -175,16 +188,20 @@ impl Session {
         (listing, unread)
     }
 
-    fn prepare(&mut self, setup: Setup) -> Result<()> {
-        if self.stills.as_ref().is_none_or(|stills| stills.setup != setup) {
-            self.stills = Some(Stills::new(&self.job, setup, &self.folder, self.stills.take())?);
+    /// `name` is what to call the run in a message, and `own` is what its settings say of its track.
+    fn prepare(&mut self, name: &str, setup: Setup, own: Option<TrainingParams>) -> Result<()> {
+        let params = self.job.laps.params(own.as_ref());
+        if self.bench.as_ref().is_none_or(|bench| (&bench.setup, &bench.params) != (&setup, &params)) {
+            let previous = self.bench.take();
+            self.bench =
+                Some(Bench::new((&self.job, &self.folder), (name, setup, params), &mut self.worlds, previous)?);
         }
         Ok(())
     }
 
-    fn read(&self, due: Vec<Due>, observer: &dyn Observer) -> Result<Read> {
-        let Some(stills) = &self.stills else { return Ok(Read::default()) };
-        Reader { job: &self.job, folder: &self.folder, stills, observer }.read(due)
+    fn read(&self, due: Vec<Due>, round: Round, observer: &dyn Observer) -> Result<Read> {
+        let Some(bench) = &self.bench else { return Ok(Read::default()) };
+        Reader { job: &self.job, folder: &self.folder, bench, round, observer }.read(due)
     }
 
     /// A run that was saved without samples of its weights can still be recognised by its newest kept copy.
@@ -211,21 +228,34 @@ impl Session {
         outcome: &mut Outcome,
     ) -> Result<()> {
         let mut keeper = self.folder.keeper(&self.job.keep, look.and_then(|look| look.source.local_folder()))?;
-        let (Some(shown), Some(stills)) = (self.folder.runs().last(), &self.stills) else { return Ok(()) };
+        let (Some(shown), Some(bench)) = (self.folder.runs().last(), &self.bench) else { return Ok(()) };
         let only_one = look.is_some_and(|look| look.source.is_one_checkpoint());
-        let mut due = Vec::new();
-        for saved in
-            shown.checkpoints.iter().filter(|saved| !stills.is_done(&self.job, &saved.name, &saved.fingerprint))
-        {
-            let name = listed.iter().find(|listed| listed.fingerprint == saved.fingerprint).map(|listed| &listed.name);
-            let file = look.and_then(|look| look.run.checkpoints.iter().find(|file| Some(&file.name()) == name));
-            match look.zip(file) {
-                Some((look, file)) => due.push(Due::Listed(look, file, None)),
-                None if only_one => {}
-                None => due.extend(keeper.locate(saved).map(Due::Copy)),
-            }
+        let mut run_round = |round: Round, entered: Vec<&SavedCheckpoint>, outcome: &mut Outcome| {
+            let is_due = |saved: &&SavedCheckpoint| {
+                bench.is_due((&self.job, &self.folder), (&saved.name, &saved.fingerprint), round)
+            };
+            let find = |saved: &SavedCheckpoint| {
+                let name =
+                    listed.iter().find(|listed| listed.fingerprint == saved.fingerprint).map(|listed| &listed.name);
+                let file = look.and_then(|look| look.run.checkpoints.iter().find(|file| Some(&file.name()) == name));
+                match look.zip(file) {
+                    Some((look, file)) => Some(Due::Listed(look, file, None)),
+                    None if only_one => None,
+                    None => keeper.locate(saved).map(Due::Copy),
+                }
+            };
+            let mut read = self.read(entered.into_iter().filter(is_due).filter_map(find).collect(), round, observer)?;
+            read.done.retain(|(checkpoint, _)| round == Round::Heats && !outcome.scored.contains(checkpoint));
+            outcome.absorb(read);
+            Ok::<_, Error>(())
+        };
+        run_round(Round::Heats, shown.checkpoints.iter().collect(), outcome)?;
+        if let Some(racing) = bench.racing.as_ref().filter(|_| self.job.laps.decider && shown.checkpoints.len() > 1) {
+            let times: Vec<_> =
+                shown.checkpoints.iter().map(|saved| racing.sheet(&self.folder, &saved.fingerprint).times()).collect();
+            let finalists = Ranking::finalists(&times, racing.race.starts);
+            run_round(Round::Decider, finalists.into_iter().map(|at| &shown.checkpoints[at]).collect(), outcome)?;
         }
-        outcome.absorb(self.read(due, observer)?);
         Ok(())
     }
 }

@@ -8,23 +8,30 @@ use rayon::prelude::*;
 use twox_hash::XxHash3_64;
 
 use super::{Job, Observer};
-use crate::evaluate::stills::{StillsRecord, conditions, evaluate};
+use crate::evaluate::stills::{StillsRecord, evaluate};
+use crate::frames::perturb::Condition;
 use crate::frames::{FrameIndex, FrameSet};
-use crate::metrics::{Judge, Scorecard, Truth};
+use crate::metrics::evidence::{is_one_sided, units};
+use crate::metrics::{Judge, Scorecard, Settings, Truth};
 use crate::model::{Model, Setup};
 use crate::policy::{Axis, Predictions};
 use crate::results::{ResultsFolder, StillsRecords};
-use crate::{Error, Result};
+use crate::{Error, Result, files};
 
 /// What the results folder has for one checkpoint.
 #[derive(Clone, PartialEq, serde::Serialize)]
 pub struct Saved {
     pub engine: String,
-    pub stressed: bool,
+    /// How many stress conditions it was run under.
+    pub conditions: usize,
 }
 
 pub struct Stills {
     pub setup: Setup,
+    /// The job's, fitted to the actions.
+    pub settings: Settings,
+    /// What the frames are run under, besides as they are.
+    stress: Vec<Condition>,
     pub index: FrameIndex,
     /// Equal for the same pictures with the same labels, in any order.
     pub frames_id: String,
@@ -43,7 +50,12 @@ pub struct Stills {
 
 impl Stills {
     /// `previous` gives up its decoded frames if they fit.
-    pub fn new(job: &Job, setup: Setup, folder: &ResultsFolder, previous: Option<Self>) -> Result<Self> {
+    pub fn new(
+        job: &Job,
+        (setup, settings): (Setup, Settings),
+        folder: &ResultsFolder,
+        previous: Option<Self>,
+    ) -> Result<Self> {
         let format = &setup.spec.observation;
         let key = FrameIndex::key(&job.labels, format);
         let (index, frames) = match previous.filter(|previous| previous.setup.spec.observation == *format) {
@@ -52,7 +64,7 @@ impl Stills {
                 Some(index) => (index, OnceLock::new()),
                 None => {
                     let frames = FrameSet::load(&job.labels, format)?;
-                    let index = FrameIndex { hashes: frames.hashes.clone(), notes: frames.notes.clone() };
+                    let index = frames.index();
                     folder.save_frame_index(key, &index)?;
                     (index, Ok(frames).into())
                 }
@@ -61,7 +73,15 @@ impl Stills {
         let records = folder.stills(&setup.wiring, &index.hashes)?;
         let faults = records.faults.iter().map(|fault| format!("{fault}, so the outputs beside it can't be used."));
         let (frames_id, order) = identify(job, &index);
+        let labels: Vec<_> = job.labels.samples.iter().filter_map(|sample| sample.steer).collect();
+        let stress = match () {
+            () if job.stress => Condition::all(),
+            () if is_one_sided(&labels) => vec![Condition::MIRROR],
+            () => Vec::new(),
+        };
         Ok(Self {
+            settings,
+            stress,
             faults: Mutex::new(faults.collect()),
             setup,
             index,
@@ -73,6 +93,13 @@ impl Stills {
             saved: Mutex::default(),
             cards: HashMap::new(),
         })
+    }
+
+    /// Equal only if the same outputs would give the same tables.
+    pub fn digest(&self, job: &Job) -> u64 {
+        let samples = job.labels.samples.iter().map(|at| (&at.image, &at.group, &at.episode, at.steer, at.accelerate));
+        let path = files::resolve(job.labels.name().as_ref());
+        files::digest(&(path.to_string_lossy(), &job.labels.notes, Vec::from_iter(samples), &self.index, self.settings))
     }
 
     pub fn frames(&self, job: &Job) -> Result<&FrameSet> {
@@ -93,7 +120,9 @@ impl Stills {
             let along = |axis| samples.iter().map(|sample| sample.label(axis)).collect();
             let groups = samples.iter().map(|sample| sample.group.clone()).collect();
             let (steer, accelerate) = (along(Axis::Steer), along(Axis::Accelerate));
-            Judge::new(Truth { steer, accelerate, groups, units: job.labels.units() }, job.settings)
+            let episodes: Vec<_> = samples.iter().map(|sample| sample.episode.as_deref()).collect();
+            let pieces = self.index.pieces.clone();
+            Judge::new(Truth { steer, accelerate, groups, units: units(&episodes, &pieces), pieces }, self.settings)
         })
     }
 
@@ -110,7 +139,7 @@ impl Stills {
     }
 
     fn remember(&self, fingerprint: &str, record: Option<&StillsRecord>) -> Option<Saved> {
-        let saved = record.map(|record| Saved { engine: record.engine.clone(), stressed: !record.stress.is_empty() });
+        let saved = record.map(|record| Saved { engine: record.engine.clone(), conditions: record.stress.len() });
         self.saved.lock().expect("no holder panics").insert(fingerprint.into(), saved.clone());
         saved
     }
@@ -123,25 +152,27 @@ impl Stills {
     /// Whether running the checkpoint would add nothing.
     pub fn is_done(&self, job: &Job, name: &str, fingerprint: &str) -> bool {
         self.saved(name, fingerprint)
-            .is_some_and(|saved| saved.engine == job.engine.name() && (saved.stressed || !job.stress))
+            .is_some_and(|saved| saved.engine == job.engine.name() && saved.conditions >= self.stress.len())
     }
 
     /// How many frames one checkpoint is run on.
-    pub fn work(&self, job: &Job) -> usize {
-        self.index.hashes.len() * conditions(job.stress).len()
+    pub fn work(&self) -> usize {
+        self.index.hashes.len() * (1 + self.stress.len())
     }
 
     /// Runs the model unless that has been done, and saves its outputs.
     pub fn evaluate(&self, job: &Job, model: &Model, threads: usize, observer: &dyn Observer) -> Result<()> {
         let (name, fingerprint) = (&model.files[0].0, &model.fingerprint);
         if self.is_done(job, name, fingerprint) {
-            observer.advance(self.work(job));
+            observer.advance(self.work());
             return Ok(());
         }
         let advance = |frames| observer.advance(frames);
-        let mut record = evaluate(model, self.frames(job)?, job.stress, (job.engine, threads), advance)?;
-        if !job.stress {
-            record.stress = self.records.find(fingerprint).ok().flatten().map(|old| old.stress).unwrap_or_default();
+        let mut record = evaluate(model, self.frames(job)?, &self.stress, (job.engine, threads), advance)?;
+        if let Ok(Some(old)) = self.records.find(fingerprint)
+            && old.stress.len() > record.stress.len()
+        {
+            record.stress = old.stress;
         }
         self.records.save(fingerprint, &record)?;
         self.remember(fingerprint, Some(&record));

@@ -6,10 +6,12 @@
 use std::time::{Duration, Instant, SystemTime};
 
 use super::Job;
+use crate::evaluate::laps::licence;
 use crate::metrics::Status;
+use crate::metrics::race::Purpose;
 use crate::metrics::summary::Summary;
 use crate::model::Description;
-use crate::source::Run;
+use crate::source::{Run, Source, TrainingParams};
 use crate::{Error, Result};
 
 /// Silence is remarked on once it has lasted this many usual gaps.
@@ -25,11 +27,20 @@ const QUIET_AT_FIRST: Duration = Duration::from_secs(3600);
 pub enum Until {
     /// Confidence has stayed above accuracy for [`Settings::patience`](crate::metrics::Settings) checkpoints.
     Crossover,
+    /// No checkpoint has clearly beaten the best race time for [`LapOptions::patience`](super::LapOptions) of them.
+    Plateau,
 }
 
 impl Until {
     /// Refuses a job on which the rule could never fire.
     pub(super) fn check(self, job: &Job, description: Option<&Description>) -> Result<()> {
+        if self == Self::Plateau {
+            return match description.map(|description| (description, licence(description))) {
+                _ if !job.laps.drives() => Err(Error::input("--until plateau", "needs laps; drop --no-laps")),
+                Some((description, Err(problem))) => Err(Error::input(&description.source, problem)),
+                _ => Ok(()),
+            };
+        }
         if !job.labels.is_labelled() {
             let problem = "has no labels, so there can be no crossover; give labelled frames or drop --until";
             return Err(Error::input(job.labels.name(), problem));
@@ -37,13 +48,31 @@ impl Until {
         match description {
             Some(description) if description.is_continuous() => Err(Error::input(
                 &description.source,
-                "a continuous model has no confidence, so it can have no crossover; drop --until",
+                "a continuous model has no confidence, so it can have no crossover; use --until plateau",
             )),
             _ => Ok(()),
         }
     }
 
+    /// A plateau on other tracks than the one being learnt says nothing, so that one has to be at hand.
+    pub(super) fn check_track(self, job: &Job, source: &Source) -> Result<()> {
+        if self != Self::Plateau || !job.laps.tracks.is_empty() {
+            return Ok(());
+        }
+        let folder = source.find_run().map_or_else(|_| source.root().join("model"), |run| run.folder);
+        let own = TrainingParams::near(source, &folder).or_else(|| TrainingParams::near(source, source.root()));
+        let own = own.transpose().map_err(|problem| Error::input("--until plateau", problem))?;
+        let problem = "needs the track that the run trains on, which no training_params.yaml or DR_WORLD_NAME names; \
+                       get it with `drceval tracks fetch NAME`, and add --track NAME";
+        let track = job.laps.own_track(&job.laps.params(own.as_ref()))?;
+        track.map(drop).ok_or_else(|| Error::input("--until plateau", problem))
+    }
+
     pub(super) fn is_met(self, summary: &Summary) -> bool {
+        if self == Self::Plateau {
+            let on_its_track = summary.race.as_ref().is_some_and(|race| race.purpose == Purpose::YourRace);
+            return on_its_track && summary.plateau.is_some_and(|plateau| plateau.is_reached());
+        }
         let still_above = summary.checkpoints.last().is_some_and(|row| row.scores.confidence > row.scores.accuracy);
         summary.crossover.status == Status::Confirmed && still_above
     }

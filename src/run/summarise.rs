@@ -1,22 +1,29 @@
-//! Gathers a run's scorecards into its summary.
+//! Gathers a run's scorecards and laps into its summary.
 
 use serde::Serialize;
 
 use super::Job;
-use super::stills::{Saved, Stills};
-use crate::frames::{Collection, builtin};
+use super::racing::Racing;
+use super::stills::Stills;
+use super::witness::Witness;
 use crate::metrics::curve::crossover_of;
-use crate::metrics::summary::{
-    Baseline, ByFrame, CheckpointDetail, FORMAT, Failure, FrameNote, FramesInfo, Recommended, Row, RunInfo, Summary,
-};
-use crate::metrics::{Ranking, Scorecard, baseline, credit, rounded, tally, ties};
-use crate::policy::{Axis, Level};
-use crate::results::{SavedCheckpoint, SavedRun};
+use crate::metrics::laps::{LapSheet, Times};
+use crate::metrics::plateau::plateau;
+use crate::metrics::race::Race;
+use crate::metrics::summary::{CheckpointDetail, FORMAT, Failure, OtherPick, Recommended, Row, RunInfo, Summary};
+use crate::metrics::{Basis, Ranking, rounded};
+use crate::model::Setup;
+use crate::policy::CameraFormat;
+use crate::results::SavedRun;
 
-const WORST_FRAMES: usize = 12;
-const SUSPECT_FRAMES: usize = 24;
-/// A frame is suspect when this share of at least three checkpoints gets it wrong.
-const SUSPECT_SHARE: f64 = 0.9;
+/// A checkpoint that may get a row.
+#[derive(Serialize)]
+pub struct Entrant {
+    pub name: String,
+    pub step: Option<u64>,
+    pub fingerprint: String,
+    pub laps: LapSheet,
+}
 
 /// What one pass has to add to a summary.
 #[derive(Default, Serialize)]
@@ -26,145 +33,153 @@ pub struct Remarks {
     pub failed: Vec<Failure>,
 }
 
-/// Checkpoints with no card were never scored on these frames, and are left out.
-pub fn summarise(job: &Job, saved: &SavedRun, stills: &Stills, remarks: Remarks) -> Summary {
-    let (truth, settings, frames) = (&stills.judge(job).truth, job.settings, Frames { job, stills });
-    let scored: Vec<(&SavedCheckpoint, &(Saved, Scorecard))> =
-        saved.checkpoints.iter().filter_map(|entry| Some((entry, stills.card(&entry.fingerprint)?))).collect();
-    let rows: Vec<Row> = scored.iter().map(|(entry, card)| row(entry, card, saved)).collect();
-    let cards: Vec<&Scorecard> = scored.iter().map(|(_, card)| &card.1).collect();
-    let labels = truth.steer.as_deref();
-    let label_counts = labels.map(|labels| tally(labels.iter().copied()));
+/// What is known of a run's checkpoints.
+pub struct Findings<'a> {
+    pub setup: &'a Setup,
+    pub stills: Option<&'a Stills>,
+    pub racing: Option<&'a Racing>,
+    /// Those with still-frame scores or laps, by step.
+    pub entrants: &'a [Entrant],
+    /// The run's saved race for the other purpose, and each entrant's laps in it.
+    pub other_race: Option<(Race, Vec<LapSheet>)>,
+}
 
-    let recommended = labels.and_then(|labels| {
-        let first = Ranking::of(&rows).best()?;
-        let (best, choice) = (&rows[first], ties::compare(&cards, first, labels, &truth.units));
-        Some(Recommended {
-            checkpoint: best.checkpoint.clone(),
-            step: best.step,
-            tied: choice.tied.iter().map(|&at| rows[at].checkpoint.clone()).collect(),
-            beats_constant: choice.beats_constant,
-            worst_frames: worst_frames(frames, best, labels).unwrap_or_default(),
-            by_frame: ByFrame::new(
-                stills.order.iter().map(|&at| (cards[first].answers[at], labels[at], truth.units[at])),
-            ),
-        })
-    });
-    let directions = label_counts.iter().flatten().filter(|&&count| count > 0).count();
-    let mut suspect_frames = labels.map(|labels| suspects(frames, &cards, labels)).unwrap_or_default();
-    let suspect_count = suspect_frames.len();
-    suspect_frames.truncate(SUSPECT_FRAMES);
-
-    let mut notes =
-        [&stills.setup.assumptions[..], &remarks.run_notes, &job.labels.notes, &stills.index.notes].concat();
-    if stills.setup.spec.head_for(Axis::Accelerate).is_some() && truth.accelerate.is_none() {
-        notes.push(
-            "The labels have no `accelerate` column, so that head's accuracy and the total loss are empty.".into(),
-        );
+fn row(entrant: &Entrant) -> Row {
+    let Entrant { name, step, fingerprint, laps } = entrant;
+    let engine = crate::model::Engine::Rten.name().into();
+    Row {
+        checkpoint: name.clone(),
+        step: *step,
+        driven: laps.scores(),
+        engine,
+        fingerprint: fingerprint.clone(),
+        ..Row::default()
     }
-    notes.extend(remarks.trainer_note);
-    Summary {
+}
+
+/// A summary with everything that laps decide, and nothing yet of still frames but what the rows hold.
+fn ranked(job: &Job, run: RunInfo, rows: Vec<Row>, times: &[Times], race: Option<Race>) -> (Summary, Ranking) {
+    let starts = race.as_ref().map_or(1, |race| race.starts);
+    let ranking = Ranking::by_laps(&rows, times, starts, job.has_own_frames());
+    let race = race.filter(|_| ranking.basis == Basis::Laps);
+    let names = |places: &[usize]| places.iter().map(|&at| rows[at].checkpoint.clone()).collect::<Vec<_>>();
+    let has_score = |&at: &usize| race.is_some() || rows[at].scores.balanced_accuracy.is_some();
+    let recommended = ranking.best().filter(has_score).map(|at| Recommended {
+        checkpoint: rows[at].checkpoint.clone(),
+        step: rows[at].step,
+        basis: ranking.basis,
+        tracks: race.as_ref().map(Race::tracks).unwrap_or_default(),
+        cars: race.as_ref().map(Race::cars).unwrap_or_default(),
+        tied: names(&ranking.tied),
+        tie_break: ranking.tie_break,
+        ..Recommended::default()
+    });
+    let summary = Summary {
         format: FORMAT,
-        run: RunInfo {
-            name: saved.name.clone(),
-            id: saved.id.clone(),
-            location: saved.location.clone(),
-            description: serde_json::from_str(&stills.setup.description).unwrap_or_default(),
-            observation: stills.setup.spec.observation.clone(),
-            trainer_best_step: saved.trainer.best_step,
-            trainer_last_step: saved.trainer.last_step,
-        },
+        run,
         engine: job.engine.name().into(),
-        frames: FramesInfo {
-            id: stills.frames_id.clone(),
-            path: match &job.labels.collection {
-                Collection::Path(path) => Some(std::path::absolute(path).unwrap_or(path.clone()).display().to_string()),
-                Collection::Builtin => None,
-            },
-            builtin_version: (job.labels.collection == Collection::Builtin).then_some(builtin::VERSION),
-            count: job.labels.samples.len(),
-            units: truth.units.iter().max().map_or(0, |last| last + 1),
-            label_counts,
-        },
-        settings,
-        baseline: labels.and_then(baseline).map(|(answer, accuracy)| Baseline {
-            answer: Axis::Steer.name(answer).into(),
-            accuracy,
-            balanced_accuracy: rounded(1.0 / directions as f64),
-        }),
-        crossover: crossover_of(&rows, settings.patience),
+        frames: Default::default(),
+        settings: job.settings,
+        baseline: None,
+        crossover: crossover_of(&rows, job.settings.patience),
         recommended,
-        notes,
-        details: scored
+        race,
+        other_pick: None,
+        plateau: None,
+        ranking: names(&ranking.order),
+        notes: Vec::new(),
+        details: rows
             .iter()
-            .map(|(entry, card)| CheckpointDetail { checkpoint: entry.name.clone(), detail: card.1.detail.clone() })
+            .map(|row| CheckpointDetail { checkpoint: row.checkpoint.clone(), detail: Default::default() })
             .collect(),
         checkpoints: rows,
-        failed: remarks.failed,
-        suspect_frames,
-        suspect_count,
-    }
-}
-
-fn row(entry: &SavedCheckpoint, (outputs, card): &(Saved, Scorecard), saved: &SavedRun) -> Row {
-    let simulated = &saved.trainer;
-    let laps = entry.step.and_then(|step| simulated.completion.get(&step)).copied().unwrap_or_default();
-    let marks = [("best", simulated.best_step), ("last", simulated.last_step)];
-    let marks: Vec<&str> =
-        marks.iter().filter(|(_, step)| step.is_some() && *step == entry.step).map(|mark| mark.0).collect();
-    Row {
-        checkpoint: entry.name.clone(),
-        step: entry.step,
-        scores: card.scores.clone(),
-        training_completion: laps.training.map(rounded),
-        evaluation_completion: laps.evaluation.map(rounded),
-        trainer_mark: (!marks.is_empty()).then(|| marks.join(" ")),
-        engine: outputs.engine.clone(),
-        fingerprint: entry.fingerprint.clone(),
-    }
-}
-
-/// The frames' names and hashes.
-#[derive(Clone, Copy)]
-struct Frames<'a> {
-    job: &'a Job,
-    stills: &'a Stills,
-}
-
-fn note(frames: Frames, sample: usize, predicted: Level, label: Level, strength: Option<f64>) -> FrameNote {
-    FrameNote {
-        image: frames.job.labels.samples[sample].image.clone(),
-        hash: format!("{:016x}", frames.stills.index.hashes[sample]),
-        label: Axis::Steer.name(label).into(),
-        predicted: Axis::Steer.name(predicted).into(),
-        strength: strength.map(rounded),
-    }
-}
-
-fn worst_frames(frames: Frames, row: &Row, labels: &[Level]) -> Option<Vec<FrameNote>> {
-    let spec = &frames.stills.setup.spec;
-    let predictions = frames.stills.predictions(&row.checkpoint, &row.fingerprint).ok()?;
-    let decisions = predictions.decisions(spec, spec.steering(), frames.job.settings.straight_within_deg);
-    let mut wrong: Vec<usize> = (0..labels.len()).filter(|&at| decisions[at].level != labels[at]).collect();
-    let badness = |at: usize| {
-        let sureness = decisions[at].confidence().or(decisions[at].steering_deg().map(f64::abs));
-        (-credit(decisions[at].level, labels[at]), sureness)
+        failed: Vec::new(),
+        suspect_frames: Vec::new(),
+        suspect_count: 0,
     };
-    wrong.sort_by(|&a, &b| badness(b).partial_cmp(&badness(a)).unwrap_or(std::cmp::Ordering::Equal));
-    let describe = |&at: &usize| note(frames, at, decisions[at].level, labels[at], decisions[at].confidence());
-    Some(wrong.iter().take(WORST_FRAMES).map(describe).collect())
+    (summary, ranking)
 }
 
-/// Those on which the checkpoints agree most come first, since they are the likeliest to be mislabelled.
-fn suspects(frames: Frames, cards: &[&Scorecard], labels: &[Level]) -> Vec<FrameNote> {
-    let suspect = |(sample, &label): (usize, &Level)| {
-        let votes = tally(cards.iter().map(|card| card.answers[sample]));
-        let wrong = 1.0 - votes[label.index()] as f64 / cards.len() as f64;
-        let answer = Level::ALL.into_iter().max_by_key(|level| votes[level.index()])?;
-        (cards.len() >= 3 && rounded(wrong) >= SUSPECT_SHARE)
-            .then(|| (votes[answer.index()], note(frames, sample, answer, label, Some(wrong))))
+pub fn summarise(job: &Job, saved: &SavedRun, findings: Findings, remarks: Remarks) -> Summary {
+    let Findings { setup, stills, racing, entrants, other_race } = findings;
+    let full_row = |entrant: &Entrant| {
+        let (trainer, mut row) = (&saved.trainer, row(entrant));
+        if let Some((outputs, card)) = stills.and_then(|stills| stills.card(&entrant.fingerprint)) {
+            (row.scores, row.engine) = (card.scores.clone(), outputs.engine.clone());
+        }
+        let completion = entrant.step.and_then(|step| trainer.completion.get(&step)).copied().unwrap_or_default();
+        (row.training_completion, row.evaluation_completion) =
+            (completion.training.map(rounded), completion.evaluation.map(rounded));
+        let marks = [("best", trainer.best_step), ("last", trainer.last_step)];
+        let marks: Vec<&str> =
+            marks.iter().filter(|(_, step)| step.is_some() && *step == entrant.step).map(|mark| mark.0).collect();
+        Row { trainer_mark: (!marks.is_empty()).then(|| marks.join(" ")), ..row }
     };
-    let mut found: Vec<_> = labels.iter().enumerate().filter_map(suspect).collect();
-    found.sort_by_key(|(votes, _)| std::cmp::Reverse(*votes));
-    found.into_iter().map(|(_, note)| note).collect()
+    let run = RunInfo {
+        name: saved.name.clone(),
+        id: saved.id.clone(),
+        location: saved.location.clone(),
+        description: serde_json::from_str(&setup.description).unwrap_or_default(),
+        observation: setup.spec.observation.clone(),
+        trainer_best_step: saved.trainer.best_step,
+        trainer_last_step: saved.trainer.last_step,
+    };
+    let times: Vec<Times> = entrants.iter().map(|entrant| entrant.laps.times()).collect();
+    let race = racing.map(|racing| racing.race.clone());
+    let (mut summary, ranking) = ranked(job, run, entrants.iter().map(full_row).collect(), &times, race);
+
+    summary.notes = remarks.run_notes;
+    if let Some(stills) = stills {
+        Witness { job, stills }.complete(&mut summary, &ranking);
+    }
+    if let Some((race, racing)) = summary.race.as_ref().zip(racing) {
+        let rows = &summary.checkpoints;
+        let driven = rows
+            .iter()
+            .zip(&times)
+            .filter_map(|(row, times)| Some((row.step?, &times.heats[..], row.driven.clean_laps? > 0.0)));
+        summary.plateau = plateau(&driven.collect::<Vec<_>>(), race.starts, job.laps.patience);
+        summary.notes.extend(racing.notes.iter().cloned());
+        let absent = times.iter().filter(|times| times.heats.is_empty()).count();
+        if absent > 0 {
+            let advice = if job.laps.drives() { "their files are gone" } else { "add --laps to drive them" };
+            let absent = crate::count(absent, "checkpoint");
+            summary.notes.push(format!("The pick leaves out {absent} with no laps in this race: {advice}."));
+        }
+        if let Some((race, sheets)) = other_race {
+            let times: Vec<Times> = sheets.iter().map(LapSheet::times).collect();
+            let other = Ranking::by_laps(rows, &times, race.starts, job.has_own_frames());
+            let differs = other.best().filter(|&at| other.basis == Basis::Laps && Some(at) != ranking.best());
+            summary.other_pick = differs.map(|at| OtherPick { checkpoint: rows[at].checkpoint.clone(), race });
+        }
+    }
+    summary.notes.extend(remarks.trainer_note);
+    summary.failed = remarks.failed;
+    summary
+}
+
+/// `racings` has one for each entrant. They differ at most in their cars.
+pub fn summarise_field(job: &Job, entrants: &[Entrant], racings: &[Racing], failed: Vec<Failure>) -> Summary {
+    let (mut race, mut notes) = (racings[0].race.clone(), Vec::new());
+    for racing in racings {
+        race.venues.extend(
+            racing.race.venues.iter().filter(|venue| !race.venues.contains(venue)).cloned().collect::<Vec<_>>(),
+        );
+        notes.extend(racing.notes.iter().filter(|note| !notes.contains(*note)).cloned().collect::<Vec<_>>());
+    }
+    if racings.iter().any(|racing| racing.race.cars() != race.cars()) {
+        notes.push("Each model drove its own metadata's car. To race them all in one, add --car.".into());
+    }
+    let run = RunInfo {
+        name: RunInfo::FIELD.into(),
+        id: RunInfo::FIELD.into(),
+        location: String::new(),
+        description: serde_json::Value::Null,
+        observation: CameraFormat::CAMERA,
+        trainer_best_step: None,
+        trainer_last_step: None,
+    };
+    let times: Vec<Times> =
+        entrants.iter().map(|entrant| Times { decider: Vec::new(), ..entrant.laps.times() }).collect();
+    Summary { notes, failed, ..ranked(job, run, entrants.iter().map(row).collect(), &times, Some(race)).0 }
 }

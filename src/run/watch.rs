@@ -174,7 +174,9 @@ impl Watch {
             let problem = "is one file, which will not grow; use drceval score, or watch the run's folder";
             return Err(Error::input(source.named(), problem));
         }
+        job.laps.check()?;
         self.check_rule(job, job.description.as_ref())?;
+        self.until.map_or(Ok(()), |rule| rule.check_track(job, source))?;
         self.out.iter().chain(&job.keep.all).try_for_each(|path| refuse_misplaced(path, source, &job.labels))?;
         job.keep.all.iter().try_for_each(|all| std::fs::create_dir_all(all).map_err(|cause| Error::write(all, cause)))
     }

@@ -23,7 +23,7 @@ pub(super) const MAX_DOWNLOAD_BYTES: u64 = 1024 * MB;
 /// Members are kept from the first pass up to this much. Later ones are inflated again when read.
 const CACHE_BYTES: u64 = 128 * MB;
 
-pub(super) fn is_archive(path: &Path) -> bool {
+pub fn is_archive(path: &Path) -> bool {
     files::has_extension(path, &["gz", "tgz"])
 }
 

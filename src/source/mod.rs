@@ -13,6 +13,7 @@ use bytes::Bytes;
 pub use self::layout::{Checkpoint, Run};
 pub(crate) use self::layout::{Format, step_of, weight_names};
 pub use self::s3::S3Options;
+pub use self::trainer::params::TrainingParams;
 use crate::{Error, Result, files};
 
 /// A file in a [`Store`].

@@ -43,9 +43,20 @@ fn it_reports_and_goes_on_with_every_row_and_copy() {
     assert_eq!(desk.steps(RESULTS), [1, 2, 3, 4, 5, 6, 7]);
 
     add_checkpoint(&desk, "built-in-run/model_4.onnx", "built-in-run/model_5.onnx");
-    desk.ok("score --model built-in-run");
-    assert_eq!(desk.steps("drceval-results/built-in-run"), [1, 2, 3, 4, 5]);
+    // Its rows are for set 1 of the built-in frames, which the deleted checkpoints alone have seen.
+    assert_has(&desk.ok("score --model built-in-run").stderr, &["3 checkpoints in them could not be scored again"]);
+    assert_eq!(desk.steps("drceval-results/built-in-run"), [4, 5]);
+    assert_eq!(desk.steps("drceval-results/built-in-run/earlier/1"), [1, 2, 3, 4]);
     assert_eq!(desk.names("drceval-results"), ["built-in-run", "lidar-run"]);
+}
+
+#[test]
+fn a_table_that_the_user_had_edited_is_not_taken_over() {
+    let (desk, table) = (desk(), format!("{RESULTS}/scores.csv"));
+    let edited = desk.read(&table) + "my note\n";
+    desk.write(&table, &edited);
+    desk.fails(SCORE, &["scores.csv is out of date"]);
+    assert_eq!(desk.read(&table), edited);
 }
 
 #[test]

@@ -50,8 +50,8 @@ pub struct Metadata {
     pub sac: bool,
     /// The width of a `DISCRETIZED_SECTOR_LIDAR`.
     pub lidar_bins: usize,
-    lidar_sectors: usize,
-    lidar_clipping_m: f32,
+    pub lidar_sectors: usize,
+    pub lidar_clipping_m: f32,
     pub network: Option<String>,
     pub version: f64,
 }

@@ -4,7 +4,9 @@ mod ort;
 mod rten;
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::Arc;
 
+use ::rten::ThreadPool;
 use ndarray::{ArrayD, ArrayViewD};
 
 use crate::error::Problem;
@@ -77,8 +79,13 @@ pub fn is_runtime_panic(file: &str) -> bool {
     file.split(['/', '\\']).any(is_crate)
 }
 
-trait Runtime {
+trait Runtime: Send {
     fn run(&mut self, feeds: &[Feed]) -> Result<Vec<ArrayD<f32>>, Problem>;
+
+    /// Its threads, if rayon can use them too.
+    fn pool(&self) -> Option<Arc<ThreadPool>> {
+        None
+    }
 }
 
 /// A graph that is ready to run.
@@ -89,6 +96,10 @@ pub struct Runner {
 }
 
 impl Runner {
+    pub(crate) fn pool(&self) -> Option<Arc<ThreadPool>> {
+        self.runtime.pool()
+    }
+
     /// Returns the graph's outputs in order. Feeds that the graph does not take are ignored.
     pub fn run(&mut self, feeds: &[Feed]) -> Result<Vec<ArrayD<f32>>, Problem> {
         let wanted = feeds.iter().filter(|(name, _)| self.inputs.iter().any(|input| input == name));

@@ -3,12 +3,13 @@
 mod curves;
 mod figure;
 mod panel;
+mod stack;
 mod stress;
 #[cfg(feature = "train")]
 mod training;
 
 pub use self::curves::{MAX_RUNS, run, runs};
-pub use self::figure::{Anchor, Colour, Figure};
+pub use self::figure::{Anchor, Colour, Figure, Point};
 pub use self::stress::stress;
 #[cfg(feature = "train")]
 pub use self::training::{learning_rate, sizes};
@@ -20,10 +21,14 @@ pub const NARROW: f64 = 540.0;
 pub const INK: Colour = [33, 37, 41];
 pub const MUTED: Colour = [100, 106, 112];
 const GRID: Colour = [228, 230, 233];
-const WHITE: Colour = [255; 3];
+pub const WHITE: Colour = [255; 3];
 /// Okabe and Ito's colours, which stay distinct under every common colour blindness.
 pub const PALETTE: [Colour; 7] =
     [[0, 114, 178], [213, 94, 0], [0, 158, 115], [204, 121, 167], [230, 159, 0], [86, 180, 233], [0, 0, 0]];
+
+/// Paul Tol's muted colours, for runs. A run never has the colour of a measure.
+const RUN_COLOURS: [Colour; 7] =
+    [[51, 34, 136], [153, 153, 51], [136, 34, 85], [136, 204, 238], [119, 119, 119], [140, 81, 10], [204, 102, 119]];
 
 /// The colour `share` of the way along evenly spaced stops.
 pub fn ramp(stops: &[Colour], share: f64) -> Colour {

@@ -13,6 +13,7 @@ pub enum Glyph {
     Square,
     Diamond,
     Ring,
+    SmallRing,
     Up,
     Down,
     Dashes,
@@ -30,9 +31,11 @@ impl Glyph {
             }
             Self::Up => figure.polygon(vec![[x - wide, y + wide], [x, y - wide], [x + wide, y + wide]], colour, 1.0),
             Self::Down => figure.polygon(vec![[x - wide, y - wide], [x, y + wide], [x + wide, y - wide]], colour, 1.0),
-            Self::Ring => [(9.0, colour), (6.5, WHITE)]
-                .into_iter()
-                .for_each(|(radius, colour)| figure.dot([x, y], radius, colour)),
+            Self::Ring | Self::SmallRing => {
+                let [outer, inner] = if self == Self::Ring { [10.0, 7.0] } else { [7.0, 5.5] };
+                figure.dot([x, y], outer, colour);
+                figure.dot([x, y], inner, WHITE);
+            }
             Self::Dashes => figure.dashed([x - 13.0, y], [x + 13.0, y], colour, 1.2),
             Self::Band => figure.polygon(
                 vec![[x - 12.0, y - 6.0], [x + 12.0, y - 6.0], [x + 12.0, y + 6.0], [x - 12.0, y + 6.0]],

@@ -1,6 +1,7 @@
 //! Finds the trainer's metrics files around a run.
 
 mod metrics;
+pub mod params;
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -59,14 +60,7 @@ impl TrainerLog {
         marks: &Marks,
         steps: &[u64],
     ) -> Result<Option<String>, Problem> {
-        // Only a folder with the trainer's own name belongs to what lies above it.
-        let levels = match () {
-            () if run.folder.ends_with("sagemaker-artifacts/model") => 3,
-            () if run.folder.ends_with("model") => 2,
-            () => 1,
-        };
-        let found =
-            run.folder.ancestors().take(levels).find_map(|root| Some((root, metrics_files(source, run, root)?)));
+        let found = own_folders(&run.folder).find_map(|root| Some((root, metrics_files(source, run, root)?)));
         let Some((root, mut keys)) = found.filter(|_| !steps.is_empty()) else { return Ok(None) };
 
         keys.sort_by_key(|key| worker_number(key));
@@ -104,6 +98,16 @@ impl TrainerLog {
         self.completion.extend(found.into_iter().filter(|(step, _)| Some(*step) > self.closed_at));
         Ok(note)
     }
+}
+
+/// A folder of checkpoints and those above it that belong to its run. Only the trainer's own names show that they do.
+fn own_folders(folder: &Path) -> impl Iterator<Item = &Path> {
+    let levels = match () {
+        () if folder.ends_with("sagemaker-artifacts/model") => 3,
+        () if folder.ends_with("model") => 2,
+        () => 1,
+    };
+    folder.ancestors().take(levels)
 }
 
 /// The training metrics under `root`, in DeepRacer-for-Cloud's layout or the console's.

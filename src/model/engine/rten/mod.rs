@@ -50,7 +50,7 @@ impl Part {
     }
 }
 
-trait Kernel: Sync {
+trait Kernel: Send + Sync {
     fn run(&self, input: Tensor) -> Result<Tensor, Problem>;
 }
 
@@ -110,6 +110,10 @@ impl Rten {
 }
 
 impl Runtime for Rten {
+    fn pool(&self) -> Option<Arc<ThreadPool>> {
+        Some(self.pool.clone())
+    }
+
     fn run(&mut self, feeds: &[Feed]) -> Result<Vec<ArrayD<f32>>, Problem> {
         let convert = |value: Value| {
             let tensor = value.into_tensor::<f32>().ok_or("an output is not float32")?;

@@ -1,0 +1,78 @@
+//! Laps in the simulator's own forms, which racers' notebooks read: a sim-trace CSV and an evaluation's metrics.
+
+use std::fmt::Write;
+
+use serde_json::json;
+
+use super::track::Stint;
+use crate::sim::episode::{Fault, Moment, wheels_on_track};
+
+const HEADER: &str = "episode,steps,X,Y,yaw,steer,throttle,action,reward,done,all_wheels_on_track,progress,\
+                      closest_waypoint,track_len,tstamp,episode_status,pause_duration\n";
+
+fn truth(value: bool) -> &'static str {
+    if value { "True" } else { "False" }
+}
+
+/// Each lap is an episode. As in the simulator, a row's action moves the car to the next row, a reset is followed by
+/// `pause` rows for its penalty, and X and Y are the car's nose. No reward function is run, so rewards are 0.
+pub fn files(stint: &Stint, penalty_s: f64) -> (Vec<u8>, Vec<u8>) {
+    let (route, step_s) = (stint.route(), stint.course.car.step_s());
+    let (mut table, mut trials, mut clock_s) = (String::from(HEADER), Vec::new(), 0.0);
+    for (episode, (lap, steps)) in stint.laps.iter().enumerate() {
+        let (started_s, finished, mut rows) = (clock_s, lap.result.covered >= 100.0, 0);
+        let mut row = |moment: &Moment, step: usize, status: &str, pause_s: f64, lasts_s: f64| {
+            let (chosen, nose) = (lap.chosen[step.min(lap.chosen.len() - 1)], moment.nose());
+            let (steer, speed) = (chosen.steering_deg, chosen.speed);
+            let action = chosen.action.map_or_else(|| format!("[{steer} {speed}]"), |action| action.to_string());
+            let distance = |at: &usize| route.centre.points[*at].distance(nose);
+            let waypoint =
+                (0..route.centre.points.len()).min_by(|a, b| distance(a).total_cmp(&distance(b))).unwrap_or(0);
+            let yaw = (moment.pose.heading_rad.to_degrees() + 180.0).rem_euclid(360.0) - 180.0;
+            let (done, on_track) =
+                (truth(step == steps.len()), truth(wheels_on_track(route, moment.pose).all(|on| on)));
+            rows += 1;
+            let _ = writeln!(
+                table,
+                "{episode},{rows}.0,{:.4},{:.4},{yaw:.4},{steer:?},{speed:?},{action},0.0,{done},{on_track},{:.4},{waypoint},{:.4},\
+                 {clock_s:.3},{status},{pause_s:.3}",
+                nose.x,
+                nose.y,
+                moment.progress,
+                route.centre.length()
+            );
+            clock_s += lasts_s;
+        };
+        for (step, [before, after]) in steps.iter().enumerate() {
+            row(before, step, if step == 0 { "prepare" } else { "in_progress" }, 0.0, step_s);
+            let Some(fault) = after.fault else { continue };
+            let status = ["off_track", "reversed", "immobilized"][fault as usize];
+            let pauses = (penalty_s / step_s).round().max(1.0);
+            row(after, step, status, penalty_s, penalty_s / pauses);
+            for left in (1..pauses as u32).rev() {
+                let waiting = steps.get(step + 1).map_or(after, |[next, _]| next);
+                row(waiting, step, "pause", f64::from(left) * penalty_s / pauses, penalty_s / pauses);
+            }
+        }
+        if let Some([_, end]) = steps.last() {
+            row(end, steps.len(), if finished { "lap_complete" } else { "time_up" }, 0.0, 0.0);
+        }
+        let count = |fault| steps.iter().filter(|[_, after]| after.fault == Some(fault)).count();
+        let milliseconds = |seconds: f64| (seconds * 1000.0).round() as u64;
+        trials.push(json!({
+            "completion_percentage": lap.result.covered as u32,
+            "metric_time": milliseconds(clock_s),
+            "start_time": milliseconds(started_s),
+            "elapsed_time_in_milliseconds": milliseconds(clock_s - started_s),
+            "episode_status": if finished { "Lap complete" } else { "Time up" },
+            "crash_count": 0,
+            "immobilized_count": count(Fault::Immobilised),
+            "off_track_count": count(Fault::OffTrack),
+            "reversed_count": count(Fault::Reversed),
+            "reset_count": lap.result.resets,
+            "trial": episode + 1,
+        }));
+        clock_s += step_s;
+    }
+    (table.into(), json!({ "metrics": trials }).to_string().into())
+}

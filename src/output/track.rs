@@ -1,0 +1,157 @@
+//! Track maps: the paths that a checkpoint drove, coloured by speed, with each reset marked.
+
+use glam::DVec2;
+
+use super::plot::{Anchor, Colour, Figure, INK, MUTED, Point, WHITE, ramp};
+use crate::evaluate::laps::{Course, Lap};
+use crate::metrics::race::Direction;
+use crate::sim::episode::Moment;
+use crate::sim::route::Route;
+
+/// Even in lightness, from slow to fast.
+const SPEEDS: [Colour; 4] = [[68, 1, 84], [49, 104, 142], [53, 183, 121], [222, 205, 30]];
+const ROAD: Colour = [236, 238, 240];
+pub const RESET: Colour = [213, 40, 20];
+const WIDTH: f64 = 1000.0;
+/// A path is drawn in pieces of at least this many pixels.
+const PIECE: f64 = 4.0;
+
+/// The laps of one track, car and direction.
+pub struct Stint<'a> {
+    track: &'a str,
+    pub course: &'a Course,
+    pub reverse: bool,
+    /// Each with its [`Lap::replay`].
+    pub laps: Vec<(Lap, Vec<[Moment; 2]>)>,
+}
+
+impl<'a> Stint<'a> {
+    pub fn new(track: &'a str, course: &'a Course, reverse: bool, laps: Vec<Lap>) -> Self {
+        let replayed = |lap: Lap| {
+            let steps = lap.replay(course);
+            (lap, steps)
+        };
+        Self { track, course, reverse, laps: laps.into_iter().map(replayed).collect() }
+    }
+
+    pub fn title(&self) -> String {
+        format!("{}, {}, {}", self.track, Direction::name(self.reverse), self.course.car.name())
+    }
+
+    pub fn route(&self) -> &Route {
+        self.course.route(self.reverse)
+    }
+
+    /// Rounded up to half a metre a second.
+    pub fn top_speed(&self) -> f64 {
+        let speeds = self.laps.iter().flat_map(|(_, steps)| steps).map(|[_, after]| after.speed);
+        (speeds.fold(0.5, f64::max) * 2.0).ceil() / 2.0
+    }
+}
+
+pub fn speed_colour(speed: f64, top_speed: f64) -> Colour {
+    ramp(&SPEEDS, speed / top_speed)
+}
+
+/// Where the floor lies on a figure.
+#[derive(Clone, Copy)]
+pub struct Plan {
+    middle: DVec2,
+    origin: DVec2,
+    scale: f64,
+}
+
+impl Plan {
+    /// Fits a route, and a car that has just left it, between two corners of a figure.
+    pub fn fit(route: &Route, [from, to]: [Point; 2]) -> Self {
+        let ([low, high], [from, to]) = (route.bounds(), [from, to].map(DVec2::from));
+        Self {
+            middle: low.midpoint(high),
+            origin: from.midpoint(to),
+            scale: ((to - from) / (high - low + 0.5)).min_element(),
+        }
+    }
+
+    pub fn at(&self, point: DVec2) -> Point {
+        (self.origin + (point - self.middle) * DVec2::new(self.scale, -self.scale)).into()
+    }
+
+    /// The road, its start line, and an arrow for the direction.
+    pub fn draw_road(&self, figure: &mut Figure, route: &Route) {
+        for [from, to] in route.rows.array_windows() {
+            figure.polygon([from[1], from[2], to[2], to[1]].map(|point| self.at(point)).into(), ROAD, 1.0);
+        }
+        for side in [1, 2] {
+            figure.line(&route.rows.iter().map(|row| self.at(row[side])).collect::<Vec<_>>(), MUTED, 1.0);
+        }
+        figure.line(&[self.at(route.rows[0][1]), self.at(route.rows[0][2])], INK, 2.0);
+    }
+
+    fn draw_arrow(&self, figure: &mut Figure, route: &Route) {
+        let (start, size) = (route.centre.pose(0.0), 7.0 / self.scale);
+        for (grown, colour) in [(1.4, WHITE), (1.0, INK)] {
+            let corners = [(1.4, 0.0), (-0.6, 0.9), (-0.6, -0.9)]
+                .map(|(ahead, left)| start.point(ahead * size * grown, left * size * grown));
+            figure.polygon(corners.map(|corner| self.at(corner)).into(), colour, 1.0);
+        }
+    }
+}
+
+fn cross(figure: &mut Figure, [x, y]: Point) {
+    for slope in [4.0, -4.0] {
+        figure.line(&[[x - 4.0, y - slope], [x + 4.0, y + slope]], RESET, 2.0);
+    }
+}
+
+fn draw_paths(figure: &mut Figure, plan: &Plan, stint: &Stint, top_speed: f64) {
+    let unbroken = stint.laps.iter().flat_map(|(_, steps)| steps.split_inclusive(|[_, after]| after.fault.is_some()));
+    for steps in unbroken {
+        let mut from = plan.at(steps[0][0].pose.at);
+        for (at, [_, after]) in steps.iter().enumerate() {
+            let to = plan.at(after.pose.at);
+            if DVec2::from(from).distance(to.into()) >= PIECE || at + 1 == steps.len() {
+                figure.line(&[from, to], speed_colour(after.speed, top_speed), 1.8);
+                from = to;
+            }
+        }
+    }
+    for [_, after] in stint.laps.iter().flat_map(|(_, steps)| steps).filter(|[_, after]| after.fault.is_some()) {
+        cross(figure, plan.at(after.pose.at));
+    }
+}
+
+/// A panel for each stint.
+pub fn maps(checkpoint: &str, stints: &[Stint]) -> Figure {
+    let top_speed = stints.iter().map(Stint::top_speed).fold(0.5, f64::max);
+    let mut figure = Figure::new(WIDTH, 0.0);
+    figure.fitted_text([20.0, 28.0], checkpoint, 24.0, INK, WIDTH - 460.0);
+    figure.text([WIDTH - 360.0, 28.0], "0", 15.0, INK, Anchor::End);
+    for at in 0..60 {
+        let left = WIDTH - 352.0 + 3.0 * f64::from(at);
+        figure.rectangle([left, 22.0], [left + 3.0, 34.0], speed_colour(f64::from(at), 59.0));
+    }
+    figure.text([WIDTH - 164.0, 28.0], &format!("{top_speed} m/s"), 15.0, INK, Anchor::Start);
+    cross(&mut figure, [WIDTH - 72.0, 28.0]);
+    figure.text([WIDTH - 60.0, 28.0], "reset", 15.0, INK, Anchor::Start);
+
+    let columns = [1, 2, 2, 2, 2, 3, 3].get(stints.len()).map_or(4, |&columns| stints.len().clamp(1, columns));
+    let (width, mut top) = ((WIDTH - 20.0) / columns as f64, 56.0);
+    for row in stints.chunks(columns) {
+        let shape = |stint: &Stint| {
+            let [low, high] = stint.route().bounds();
+            ((high.y - low.y + 0.5) / (high.x - low.x + 0.5)).min(0.9)
+        };
+        let height = (width - 20.0) * row.iter().map(shape).fold(0.0, f64::max);
+        for (column, stint) in row.iter().enumerate() {
+            let left = 20.0 + column as f64 * width;
+            figure.fitted_text([left, top + 10.0], &stint.title(), 16.0, MUTED, width - 20.0);
+            let plan = Plan::fit(stint.route(), [[left, top + 22.0], [left + width - 20.0, top + 22.0 + height]]);
+            plan.draw_road(&mut figure, stint.route());
+            draw_paths(&mut figure, &plan, stint, top_speed);
+            plan.draw_arrow(&mut figure, stint.route());
+        }
+        top += height + 34.0;
+    }
+    figure.set_height(top);
+    figure
+}

@@ -1,0 +1,164 @@
+//! Scenery arranged for drawing: everything that does not depend on where the camera is.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use glam::{Vec2, Vec3};
+use rayon::prelude::*;
+
+use super::light::Lighting;
+use crate::sim::camera::Camera;
+use crate::sim::route::Route;
+use crate::sim::scenery::{Finish, Generation, Pattern, Scenery, Triangle};
+use crate::sim::texture::Texture;
+
+/// Triangles in a cluster.
+pub const CLUSTER: usize = 16;
+/// Clusters in a district.
+pub const DISTRICT: usize = 8;
+/// The nearest that the floor comes into view.
+const NEAREST_M: f32 = 0.15;
+
+#[derive(Clone, Copy)]
+pub struct Ball {
+    pub centre: Vec3,
+    pub radius: f32,
+}
+
+impl Ball {
+    fn around(triangles: &[&Triangle]) -> Self {
+        let corners = || triangles.iter().flat_map(|triangle| triangle.corners);
+        let centre = corners().fold(Vec3::MAX, Vec3::min).midpoint(corners().fold(Vec3::MIN, Vec3::max));
+        Self { centre, radius: corners().map(|corner| corner.distance(centre)).fold(0.0, f32::max) }
+    }
+}
+
+/// Neighbouring triangles, which are passed over together when out of view.
+pub struct Cluster {
+    pub bounds: Ball,
+    /// By corner, axis and triangle. Unused places hold triangles of no size.
+    pub corners: [[[f32; CLUSTER]; 3]; 3],
+}
+
+/// What shading needs of a triangle.
+pub struct Face {
+    /// A corner, and the place in the texture there.
+    pub anchor: Vec3,
+    pub uv: Vec2,
+    /// How u and v change with position.
+    pub uv_gradients: [Vec3; 2],
+    pub normal: Vec3,
+    pub material: u32,
+    /// Faces with one number lie in one plane and have one finish, so they are lit alike.
+    pub light_group: u32,
+}
+
+pub struct Stage {
+    pub(super) districts: Vec<Ball>,
+    pub(super) clusters: Vec<Cluster>,
+    pub(super) faces: Vec<Face>,
+    pub(super) materials: Vec<(Arc<Texture>, Finish)>,
+    pub(super) lighting: Lighting,
+}
+
+fn gradients(triangle: &Triangle) -> [Vec3; 2] {
+    let ([a, b, c], [at_a, at_b, at_c]) = (triangle.corners, triangle.uvs);
+    let normal = (b - a).cross(c - a);
+    let duals = [(c - a).cross(normal), normal.cross(b - a)].map(|dual| dual / normal.length_squared());
+    [0, 1].map(|axis| duals[0] * (at_b - at_a)[axis] + duals[1] * (at_c - at_a)[axis])
+}
+
+/// Orders triangles by halving their extent again and again, so that each cluster and district is compact.
+fn gather(triangles: &mut [&Triangle]) {
+    if triangles.len() <= CLUSTER {
+        return;
+    }
+    // Size counts as a fourth direction, so that one huge triangle does not keep many small ones in view.
+    let place = |Triangle { corners: [a, b, c], .. }: &Triangle| {
+        ((a + b + c) / 3.0).extend((a.max(*b).max(*c) - a.min(*b).min(*c)).max_element())
+    };
+    let places = || triangles.iter().map(|triangle| place(triangle));
+    let axis = (places().fold(glam::Vec4::MIN, glam::Vec4::max) - places().fold(glam::Vec4::MAX, glam::Vec4::min))
+        .max_position();
+    let unit = if triangles.len() > CLUSTER * DISTRICT { CLUSTER * DISTRICT } else { CLUSTER };
+    let half = (triangles.len() / 2).next_multiple_of(unit);
+    triangles.select_nth_unstable_by(half, |a, b| place(a)[axis].total_cmp(&place(b)[axis]));
+    let (low, high) = triangles.split_at_mut(half);
+    gather(low);
+    gather(high);
+}
+
+impl Stage {
+    /// Detail that can't be made out from near the `route` is left out, to save memory.
+    pub fn new(scenery: &Scenery, route: &Route, generation: Generation) -> Self {
+        let has_area = |triangle: &&Triangle| gradients(triangle).iter().all(|gradient| gradient.is_finite());
+        let mut triangles: Vec<&Triangle> = scenery.triangles.iter().filter(has_area).collect();
+        gather(&mut triangles);
+
+        let mut groups = HashMap::new();
+        let mut face = |triangle: &Triangle| {
+            let Triangle { corners: [anchor, ..], uvs: [uv, ..], normal, material } = *triangle;
+            let Finish { ambient, specular, shininess } = scenery.materials[material].finish;
+            let plane = ((normal * 100.0).round().as_ivec3(), (normal.dot(anchor) * 10.0).round() as i32);
+            let finish = [ambient, specular].map(|colour| (colour * 1000.0).as_ivec3());
+            let next = groups.len() as u32;
+            let light_group = *groups.entry((plane, finish, shininess.to_bits())).or_insert(next);
+            Face { anchor, uv, uv_gradients: gradients(triangle), normal, material: material as u32, light_group }
+        };
+        let cluster = |triangles: &[&Triangle]| {
+            let coordinate = |corner: usize, axis: usize| {
+                std::array::from_fn(|at| triangles.get(at).map_or(0.0, |triangle| triangle.corners[corner][axis]))
+            };
+            let corners = std::array::from_fn(|corner| std::array::from_fn(|axis| coordinate(corner, axis)));
+            Cluster { bounds: Ball::around(triangles), corners }
+        };
+        let clusters: Vec<Cluster> = triangles.chunks(CLUSTER).map(cluster).collect();
+        let faces: Vec<Face> = triangles.iter().map(|triangle| face(triangle)).collect();
+        Self {
+            districts: triangles.chunks(CLUSTER * DISTRICT).map(Ball::around).collect(),
+            materials: materials(scenery, &clusters, &faces, route, generation),
+            clusters,
+            faces,
+            lighting: Lighting::new(scenery, generation),
+        }
+    }
+}
+
+fn materials(
+    scenery: &Scenery,
+    clusters: &[Cluster],
+    faces: &[Face],
+    route: &Route,
+    generation: Generation,
+) -> Vec<(Arc<Texture>, Finish)> {
+    let mut patterns: Vec<&Arc<Pattern>> = Vec::new();
+    let mut pattern_of = Vec::new();
+    for material in &scenery.materials {
+        let known = patterns.iter().position(|pattern| Arc::ptr_eq(pattern, &material.pattern));
+        pattern_of.push(known.unwrap_or(patterns.len()));
+        patterns.extend(known.is_none().then_some(&material.pattern));
+    }
+    // The fewest texels that a pixel can cover, for each pattern.
+    let mut footprints = vec![f32::MAX; patterns.len()];
+    let spacing = route.centre.length() / 64.0;
+    let viewpoints: Vec<Vec3> =
+        (0..=64).map(|at| route.centre.pose(f64::from(at) * spacing).at.extend(0.0).as_vec3()).collect();
+    for (cluster, faces) in clusters.iter().zip(faces.chunks(CLUSTER)) {
+        let Ball { centre, radius } = cluster.bounds;
+        let nearest = viewpoints.iter().map(|point| point.distance(centre)).fold(f32::MAX, f32::min);
+        let pixel_m =
+            (nearest - radius - (spacing + route.width()) as f32).max(NEAREST_M) / Camera::SIMULATOR.focal_length();
+        for face in faces {
+            let at = pattern_of[face.material as usize];
+            let (width, height) = patterns[at].image.dimensions();
+            let texels_per_m =
+                (face.uv_gradients[0].length() * width as f32).max(face.uv_gradients[1].length() * height as f32);
+            footprints[at] = footprints[at].min(pixel_m * texels_per_m);
+        }
+    }
+    let texture = |(pattern, footprint): (&Arc<Pattern>, f32)| {
+        pattern.texture(generation, (footprint as u32).max(1).ilog2() as usize)
+    };
+    let textures: Vec<Arc<Texture>> = patterns.into_par_iter().zip(footprints).map(texture).collect();
+    pattern_of.iter().zip(&scenery.materials).map(|(&at, material)| (textures[at].clone(), material.finish)).collect()
+}
