@@ -85,7 +85,8 @@ class Agreement:
         """Gazebo's mean in each cell, and ours from the same starts."""
         means = []
         for (policy, world, direction), laps in theirs.items():
-            out, starts = self.work / f"{car}-{policy}-{world}", 8 if any(start % 2 for start in laps) else 4
+            starts = 8 if any(start % 2 for start in laps) else 4
+            out = self.work / f"{car}-{policy}-{world}-{starts}"
             place = ["--track", world, "--worlds", self.worlds[car], "--car", car, "--starts", starts]
             self.drceval("drive", "--model", self.args.policies / policy, *place, "--direction", "both", "--out", out)
             rows = [row for row in read(out / "laps.csv") if row["direction"] == direction]

@@ -8,7 +8,8 @@ use super::laps::{Times, is_clearly_faster};
 use super::mean;
 use super::summary::Row;
 
-/// The chance that a round parts equals, shared among its comparisons. There are two rounds.
+/// The chance that a round parts two equals. A lone winner has to be parted from the runner-up in one of two rounds, so
+/// it is no likelier among many equals than between two.
 const FALSE_ALARMS: f64 = 0.02;
 
 /// The kind of evidence that a ranking rests on.
@@ -63,8 +64,7 @@ fn front(among: &[usize], round: &dyn Fn(usize) -> Vec<f64>, starts: usize) -> V
     let mut driven: Vec<(usize, Vec<f64>)> = among.iter().map(|&at| (at, round(at))).collect();
     driven.retain(|(_, times)| !times.is_empty());
     driven.sort_by_key(|(at, times)| (millionths(mean(times.iter().copied())), Reverse(*at)));
-    let chance = FALSE_ALARMS / driven.len().saturating_sub(1).max(1) as f64;
-    let close = driven.iter().filter(|(_, times)| !is_clearly_faster(&driven[0].1, times, starts, chance));
+    let close = driven.iter().filter(|(_, times)| !is_clearly_faster(&driven[0].1, times, starts, FALSE_ALARMS));
     close.map(|(at, _)| *at).collect()
 }
 

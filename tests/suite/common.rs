@@ -71,7 +71,8 @@ pub fn assert_close(actual: &[f64], expected: &[f64], tolerance: f64, what: &str
 
 #[track_caller]
 pub fn assert_has(text: &str, parts: &[&str]) {
-    parts.iter().for_each(|part| assert!(text.contains(part), "`{part}` is not in:\n{text}"));
+    let unwrapped = text.replace('\n', " ");
+    parts.iter().for_each(|part| assert!(text.contains(part) || unwrapped.contains(part), "`{part}` is not in:\n{text}"));
 }
 
 pub fn correlation(a: &[f64], b: &[f64]) -> f64 {
@@ -164,11 +165,17 @@ pub struct Finished {
 pub struct Desk {
     folder: tempfile::TempDir,
     pub variables: Vec<(&'static str, String)>,
+    /// Without this, `score` and `watch` get `--no-laps`, which keeps the tests of everything else quick.
+    pub drives: bool,
 }
 
 impl Desk {
     pub fn new() -> Self {
-        Self { folder: tempfile::tempdir().unwrap(), variables: Vec::new() }
+        Self { folder: tempfile::tempdir().unwrap(), variables: Vec::new(), drives: false }
+    }
+
+    pub fn driving() -> Self {
+        Self { drives: true, ..Self::new() }
     }
 
     /// With `run/model_N.onnx` for each step and confidence.
@@ -278,6 +285,9 @@ impl Desk {
             .env("HOME", self.path("home"))
             .env("AWS_EC2_METADATA_DISABLED", "true")
             .envs(self.variables.iter().cloned());
+        if !self.drives && (line.starts_with("watch") || line.starts_with("score") && !line.contains("--labels")) {
+            command.arg("--no-laps");
+        }
         if line.contains("--engine ort") {
             command.envs(std::env::var_os("ORT_DYLIB_PATH").map(|path| ("ORT_DYLIB_PATH", path)));
         }

@@ -76,10 +76,55 @@ fn the_built_in_set_is_balanced_and_is_the_one_that_frames_writes() {
 }
 
 #[test]
-fn the_renderer_still_draws_the_committed_sample() {
-    // If this fails, raise builtin::VERSION and write labels/ again.
-    let hashes = |labels: Labels| FrameSet::load(&labels, &CameraFormat::CAMERA).unwrap().hashes;
-    assert_eq!(hashes(builtin::labels(3)), hashes(Labels::read(Path::new(LABELS)).unwrap()));
+fn the_renderer_still_draws_its_version_of_the_set() {
+    // If this fails, raise builtin::VERSION and sim::VERSION, and record the new hash.
+    let frames = FrameSet::load(&builtin::labels(3), &CameraFormat::CAMERA).unwrap();
+    assert_eq!((builtin::VERSION, drceval::files::digest(&frames.hashes)), (2, 0));
+}
+
+#[test]
+fn frames_of_one_turn_do_not_pick_a_model_that_can_only_turn_that_way() {
+    let desk = Desk::with_run(&[]);
+    desk.write("run/model_1.onnx", Kernel::at(0, 1).linear([0.0; 3], [1.0, 0.0, 0.0]));
+    desk.copy(testdata("example-run/model_8.onnx"), "other/model_2.onnx");
+    let lefts: String = desk.csv(LABELS).0.iter().filter(|row| row["label"] == "LEFT").map(|row| format!("{},L\n", row["image"])).collect();
+    desk.copy(testdata("../labels"), "set");
+    desk.write("set/eval.csv", lefts);
+    assert_has(&desk.ok("score --model run --labels set --out left").stdout, &["0.500 on the frames and their mirror images"]);
+    desk.ok("score --model other --metadata run/model_metadata.json --labels set --out both");
+    let [left, both] = ["left", "both"].map(|results| desk.csv(&format!("{results}/scores.csv")));
+    assert_eq!((left.numbers("balanced_accuracy"), left.numbers("frames")), (vec![1.0], vec![6.0]));
+    assert!(both.numbers("mirrored_balanced_accuracy")[0] > 0.5 && !desk.path("left/stress.csv").exists());
+}
+
+#[test]
+fn copies_and_near_copies_of_a_picture_add_no_certainty() {
+    let desk = Desk::with_run(&[]);
+    desk.write("run/model_1.onnx", Kernel::start(0).skilled(10));
+    let mut table = String::from("image,label\n");
+    for (grey, label) in [(10, "L"), (40, "L"), (115, "S"), (140, "S"), (210, "R"), (240, "R")] {
+        for copy in 0..20 {
+            let noisy = image::RgbImage::from_fn(160, 120, |x, y| image::Rgb([grey + ((x * copy + y) % 5) as u8; 3]));
+            desk.write(&format!("set/{grey}-{copy}.png"), png(&noisy));
+            table += &format!("{grey}-{copy}.png,{label}\n");
+        }
+    }
+    desk.write("set/eval.csv", table);
+    desk.ok("score --model run --labels set --out out");
+    // Six right answers could hide a share of 1 − 0.025^(1/6) that are wrong.
+    assert_close(&desk.csv("out/scores.csv").numbers("accuracy_low"), &[0.540742], 1e-6, "low");
+    assert_eq!(json(desk.path("out/summary.json"))["frames"]["units"], 6);
+}
+
+#[test]
+fn the_smallest_angles_are_straight_if_none_is_and_radians_are_refused() {
+    let desk = Desk::with_run(&[(1, 0.5)]);
+    let score = |angles: &str| format!("score --model run --labels LABELS --out out --steering-angles {angles}");
+    assert_has(&desk.ok(&score("25,-5,-25")).stderr, &["smallest angles count as STRAIGHT"]);
+    assert_eq!(desk.csv("out/scores.csv").numbers("share_straight"), [1.0]);
+    desk.ok(&score("25,-5,-25 --straight-within 5"));
+    assert_eq!(desk.csv("out/scores.csv").numbers("share_right"), [1.0]);
+    desk.fails(&score("0.52,0,-0.52"), &["radians", "degrees"]);
 }
 
 #[test]

@@ -172,3 +172,38 @@ fn real_training_metrics_land_on_their_checkpoints() {
         }
     }
 }
+
+#[test]
+#[ignore = "needs real data"]
+fn laps_pick_what_gazebo_does_for_each_car() {
+    let mut desk = desk();
+    desk.drives = true;
+    let pick = |car: &str| {
+        desk.ok(&format!("score --model data/real-run --track reinvent_base --worlds data/worlds --car {car} --out {car}"));
+        json(desk.path(car).join("summary.json"))["recommended"].clone()
+    };
+    let classic = pick("classic");
+    assert!(classic["step"] != 15 && !classic["tied"].to_string().contains("model_15"), "{classic}");
+    assert_eq!(pick("harmonic")["step"], 15);
+}
+
+#[test]
+#[ignore = "needs real data"]
+fn the_plateau_rule_on_real_training_curves() {
+    let desk = desk();
+    for (name, files, episodes) in [("one-worker", &[""][..], 20), ("three-workers", &["", "_1", "_2"], 10)] {
+        // For each iteration: seconds driven, laps' worth covered, and episodes that ended early.
+        let mut sums = std::collections::BTreeMap::<u64, [f64; 3]>::new();
+        for file in files {
+            let metrics = json(desk.path(&format!("data/training-metrics/{name}/TrainingMetrics{file}.json")));
+            for row in metrics["metrics"].as_array().unwrap() {
+                let [time, completion] = ["elapsed_time_in_milliseconds", "completion_percentage"].map(|key| numbers(&row[key])[0]);
+                let sum = sums.entry((row["episode"].as_u64().unwrap() - 1) / episodes).or_default();
+                *sum = [sum[0] + time / 1000.0, sum[1] + completion / 100.0, sum[2] + f64::from(completion < 100.0)];
+            }
+        }
+        let skills: Vec<_> = sums.values().map(|[seconds, laps, faults]| (seconds / laps, faults / laps)).collect();
+        let [_, loss, _] = crate::plateau::study(&format!("{name}, {} iterations", skills.len()), |_| skills.clone());
+        assert!(loss < 0.05, "{name}");
+    }
+}

@@ -9,6 +9,7 @@ fn it_uses_what_is_left_and_says_what_is_not() {
     (1..=3).for_each(|step| {
         desk.copy(testdata(&format!("example-run/model_{step}.onnx")), &format!("run/model_{step}.onnx"))
     });
+    desk.copy(testdata("example-run/model_metadata.json"), "run/model_metadata.json");
     desk.write("run/.finished", "");
     desk.ok("score --model run --labels set --out scored --stress");
     desk.ok("watch --model run --labels set --out watched --interval 0.02");
@@ -18,8 +19,9 @@ fn it_uses_what_is_left_and_says_what_is_not() {
     };
     let full = page("scored");
     let sections = [
-        "Recommended: model_",
+        "Best on these frames: model_",
         "Curves",
+        "Every checkpoint",
         "Confusion matrix",
         "Groups",
         "<h3>Stress",
@@ -29,7 +31,7 @@ fn it_uses_what_is_left_and_says_what_is_not() {
     assert!(sections.map(|section| full.find(section).unwrap()).is_sorted() && !full.contains("Left out"));
 
     desk.remove("run");
-    assert_has(&page("watched"), &["class=\"map\"", "without --stress"]);
+    assert_has(&page("watched"), &["class=\"map\""]);
     assert_has(&page("scored"), &["alt=\"The frame\"", "heat maps are left out"]);
     desk.remove("set");
     let bare = page("scored");

@@ -37,20 +37,6 @@ fn a_run_is_scored_in_numeric_order_amid_clutter() {
 }
 
 #[test]
-fn the_bundled_run_overfits_and_its_verdict_fits_one_screen() {
-    let desk = Desk::new();
-    let printed = desk.ok("score --model testdata/example-run --out out");
-    assert!(
-        printed.stdout.lines().map(|line| line.chars().count().div_ceil(100).max(1)).sum::<usize>() <= 24,
-        "{}",
-        printed.stdout
-    );
-    let summary = json(desk.path("out/summary.json"));
-    assert_eq!(summary["crossover"]["status"], "confirmed");
-    assert!(desk.steps("out").len() >= 12 && summary["recommended"]["beats_constant"] == true);
-}
-
-#[test]
 fn rows_outlive_their_checkpoints() {
     let desk = Desk::with_run(&[(1, 0.4), (2, 0.5)]);
     desk.ok(SCORE);

@@ -1,16 +1,34 @@
 //! How each generation of Gazebo lights a surface, and a sky like its own.
 
+use fearless_simd::f32x8;
+use fearless_simd::prelude::*;
 use glam::Vec3;
 
-use super::{greater, lesser};
+use super::lanes::Triples;
 use crate::sim::scenery::{Finish, Generation, Light, Scenery, Source};
 use crate::sim::texture::linear;
 
 /// What a texel is multiplied by, and what is then added. Both are in the generation's own light.
-#[derive(Clone, Copy, Debug, Default)]
-pub struct Glow {
-    pub diffuse: Vec3,
-    pub specular: Vec3,
+#[derive(Clone, Copy)]
+pub struct Glow<S: Simd> {
+    pub diffuse: Triples<S>,
+    pub specular: Triples<S>,
+}
+
+impl<S: Simd> Glow<S> {
+    /// Lights all of `texels` by the glow in lane `at`.
+    #[inline(always)]
+    pub fn light(&self, Triples(mut texels): Triples<S>, at: usize, generation: Generation) -> Triples<S> {
+        for (channel, texels) in texels.iter_mut().enumerate() {
+            let (diffuse, specular) = (self.diffuse.0[channel][at], self.specular.0[channel][at]);
+            let lit = match generation {
+                Generation::Classic => *texels * diffuse + 255.0 * specular,
+                Generation::Harmonic => (*texels * *texels * diffuse + 255.0 * 255.0 * specular).sqrt(),
+            };
+            *texels = lit.min(255.0);
+        }
+        Triples(texels)
+    }
 }
 
 pub struct Lighting {
@@ -27,15 +45,29 @@ const SIN_12_DEG: f32 = 0.208;
 
 /// sRGB from the square root of linear light, both from 0 to 255. It is within half a level of the standard's curve.
 #[inline(always)]
-pub fn encode(root: f32) -> f32 {
-    let share = root / 255.0;
-    let curve = -0.0800 + 0.3126 * share.sqrt() + share * (0.8168 - 0.0497 * share);
-    255.0 * if share < 0.056 { 12.92 * share * share } else { curve }
+pub fn encode<S: Simd>(root: f32x8<S>) -> f32x8<S> {
+    let share = root * (1.0 / 255.0);
+    let curve = share.sqrt() * 0.3126 + share * (0.8168 - share * 0.0497) - 0.0800;
+    share.simd_lt(0.056).select(share * share * 12.92, curve) * 255.0
 }
 
 #[inline(always)]
-fn fifth_power(value: f32) -> f32 {
+fn fifth_power<S: Simd>(value: f32x8<S>) -> f32x8<S> {
     value * value * (value * value) * value
+}
+
+/// For a base from 0 to 1, by a series for its logarithm and by squaring for the exponential.
+#[inline(always)]
+fn power<S: Simd>(base: f32x8<S>, exponent: f32) -> f32x8<S> {
+    let ratio = (base - 1.0) / (base + 1.0);
+    let square = ratio * ratio;
+    let logarithm = ratio * (square * (square * (square * (2.0 / 7.0) + 0.4) + 2.0 / 3.0) + 2.0);
+    let step = (logarithm * exponent).max(-16.0) * (1.0 / 64.0);
+    let mut result = step * (step * 0.5 + 1.0) + 1.0;
+    for _ in 0..6 {
+        result *= result;
+    }
+    result
 }
 
 impl Lighting {
@@ -57,54 +89,56 @@ impl Lighting {
     #[inline(always)]
     pub fn sky(&self, ray: Vec3) -> Vec3 {
         let (ray, [horizon, higher, palest]) = (ray.normalize(), self.sky);
-        let height = lesser(greater(ray.z / SIN_12_DEG, 0.0), 2.0);
+        let height = (ray.z / SIN_12_DEG).clamp(0.0, 2.0);
         let clear = horizon.lerp(higher, height);
         match self.generation {
             // Air scatters most along the line of the sun, which lies towards +y.
             Generation::Classic => clear + (palest - higher) * ray.y * (0.77 * ray.y + 0.23),
             Generation::Harmonic => {
                 let near = (1.0 + ray.dot(SUN_IN_SKY)) / 2.0;
-                clear.lerp(palest, near * near * lesser(0.7 + 0.3 * height, 1.0))
+                clear.lerp(palest, near * near * (0.7 + 0.3 * height).min(1.0))
             }
         }
     }
 
     #[inline(always)]
-    pub fn glow(&self, point: Vec3, normal: Vec3, to_eye: Vec3, finish: &Finish) -> Glow {
-        let to_eye = to_eye.normalize();
+    pub fn glow<S: Simd>(&self, points: Triples<S>, normal: Vec3, to_eye: Triples<S>, finish: &Finish) -> Glow<S> {
+        let (simd, to_eye) = (points.0[0].simd, to_eye.normalize());
         let ambient = match self.generation {
             Generation::Classic => self.ambient * finish.ambient,
             Generation::Harmonic => self.ambient / std::f32::consts::PI,
         };
-        let mut glow = Glow { diffuse: ambient, specular: Vec3::ZERO };
+        let mut glow = Glow { diffuse: Triples::splat(simd, ambient), specular: Triples::splat(simd, Vec3::ZERO) };
+        let (normal, zero) = (Triples::splat(simd, normal), f32x8::splat(simd, 0.0));
         for light in &self.lights {
-            let (to_light, strength) = self.arriving(light, point);
-            let facing = normal.dot(to_light);
-            if facing > 0.0 {
-                let [diffuse, specular] = match self.generation {
-                    Generation::Classic => blinn(normal, to_light, to_eye, finish),
-                    Generation::Harmonic => microfacets(normal, to_light, to_eye, finish),
-                };
-                glow.diffuse += light.diffuse * (strength * diffuse);
-                glow.specular += light.specular * finish.specular * (strength * specular);
-            }
+            let (to_light, strength) = self.arriving(light, points);
+            let [diffuse, specular] = match self.generation {
+                Generation::Classic => blinn(normal, to_light, to_eye, finish),
+                Generation::Harmonic => microfacets(normal, to_light, to_eye, finish),
+            };
+            let is_lit = normal.dot(to_light).simd_gt(0.0);
+            glow.diffuse = glow.diffuse + Triples::splat(simd, light.diffuse) * is_lit.select(strength * diffuse, zero);
+            let highlight = Triples::splat(simd, light.specular * finish.specular);
+            glow.specular = glow.specular + highlight * is_lit.select(strength * specular, zero);
         }
         glow
     }
 
-    /// The way to a light, and how much of it is left at `point`.
+    /// The way to a light, and how much of it is left at each point.
     #[inline(always)]
-    fn arriving(&self, light: &Light, point: Vec3) -> (Vec3, f32) {
+    fn arriving<S: Simd>(&self, light: &Light, points: Triples<S>) -> (Triples<S>, f32x8<S>) {
+        let simd = points.0[0].simd;
         match light.source {
-            Source::Distant(direction) => (-direction, 1.0),
+            Source::Distant(direction) => (Triples::splat(simd, -direction), f32x8::splat(simd, 1.0)),
             Source::Point { at, falloff, range_m } => {
-                let distance = at.distance(point);
-                let fading = distance * (falloff.y + distance * falloff.z);
+                let way = Triples::splat(simd, at) - points;
+                let distance = way.dot(way).sqrt();
+                let fading = distance * (distance * falloff.z + falloff.y);
                 let strength = match self.generation {
-                    Generation::Classic => f32::from(distance <= range_m) / (falloff.x + fading),
-                    Generation::Harmonic => greater(1.0 - distance / range_m, 0.0) / (0.5 + fading),
+                    Generation::Classic => distance.simd_le(range_m).select(1.0 / (fading + falloff.x), f32x8::splat(simd, 0.0)),
+                    Generation::Harmonic => (1.0 - distance / range_m).max(0.0) / (fading + 0.5),
                 };
-                ((at - point) * (1.0 / distance), strength)
+                (way * (1.0 / distance), strength)
             }
         }
     }
@@ -112,43 +146,51 @@ impl Lighting {
 
 /// Classic's diffuse and specular factors.
 #[inline(always)]
-fn blinn(normal: Vec3, to_light: Vec3, to_eye: Vec3, finish: &Finish) -> [f32; 2] {
+fn blinn<S: Simd>(normal: Triples<S>, to_light: Triples<S>, to_eye: Triples<S>, finish: &Finish) -> [f32x8<S>; 2] {
+    let lit = normal.dot(to_light);
     if finish.specular == Vec3::ZERO {
-        return [normal.dot(to_light), 0.0];
+        return [lit, lit * 0.0];
     }
-    let alignment = lesser(greater(normal.dot((to_light + to_eye).normalize()), 0.0), 1.0);
-    // The power is below e^−7 here, and is slow to work out.
-    let is_faint = (1.0 - alignment) * finish.shininess > 7.0;
-    [normal.dot(to_light), if is_faint { 0.0 } else { libm::powf(alignment, finish.shininess) }]
+    [lit, power(normal.dot((to_light + to_eye).normalize()).max(0.0).min(1.0), finish.shininess)]
 }
 
 /// Harmonic's: Disney's diffuse term and the GGX highlight, at a roughness of 0.5.
 #[inline(always)]
-fn microfacets(normal: Vec3, to_light: Vec3, to_eye: Vec3, finish: &Finish) -> [f32; 2] {
+fn microfacets<S: Simd>(normal: Triples<S>, to_light: Triples<S>, to_eye: Triples<S>, finish: &Finish) -> [f32x8<S>; 2] {
     const Q: f32 = 1.0 / 16.0;
     let half = (to_light + to_eye).normalize();
-    let (lit, seen, turned) = (normal.dot(to_light), greater(normal.dot(to_eye), 0.0), to_eye.dot(half));
+    let (lit, seen, turned) = (normal.dot(to_light), normal.dot(to_eye).max(0.0), to_eye.dot(half));
     let (grazing, low_light) = (turned * turned - 0.75, fifth_power(1.0 - lit));
-    let diffuse =
-        0.831 * (1.0 + grazing * low_light) * (1.0 + grazing * fifth_power(1.0 - seen)) * (0.97 + 0.03 * low_light);
+    let diffuse = (grazing * low_light + 1.0) * (grazing * fifth_power(1.0 - seen) + 1.0) * (low_light * 0.03 + 0.97) * 0.831;
     if finish.specular == Vec3::ZERO {
-        return [lit * diffuse, 0.0];
+        return [lit * diffuse, lit * 0.0];
     }
     let spread = normal.dot(half) * normal.dot(half) * (Q - 1.0) + 1.0;
     let shadowing = lit * (seen * seen * (1.0 - Q) + Q).sqrt() + seen * (lit * lit * (1.0 - Q) + Q).sqrt();
-    let specular = (0.03 + 0.97 * fifth_power(1.0 - turned)) * Q * 0.5 / (spread * spread * shadowing);
+    let specular = (fifth_power(1.0 - turned) * 0.97 + 0.03) * (Q * 0.5) / (spread * spread * shadowing);
     [lit * diffuse, lit * specular]
 }
 
 #[cfg(test)]
 mod tests {
+    use fearless_simd::{Level, dispatch};
+
     use super::*;
 
     #[test]
     fn encoding_undoes_the_standard_curve() {
         for level in (0..=255u8).map(f32::from) {
-            let back = encode(255.0 * linear(level / 255.0).sqrt());
+            let root = 255.0 * linear(level / 255.0).sqrt();
+            let back = dispatch!(Level::new(), simd => encode(f32x8::splat(simd, root))[0]);
             assert!((back - level).abs() < 0.5, "{level} came back as {back}");
+        }
+    }
+
+    #[test]
+    fn powers_match_the_standard_librarys() {
+        for (base, exponent) in (10..=50).flat_map(|at| [0.0, 2.0, 20.0, 128.0].map(|exponent| (at as f32 / 50.0, exponent))) {
+            let found = dispatch!(Level::new(), simd => power(f32x8::splat(simd, base), exponent)[0]);
+            assert!((found - base.powf(exponent)).abs() < 0.002, "{base} to the {exponent}");
         }
     }
 
@@ -157,7 +199,11 @@ mod tests {
         let lit = |generation| {
             let scenery =
                 Scenery { lights: vec![Light::sun(generation)], ambient: Vec3::splat(0.5), ..Scenery::default() };
-            Lighting::new(&scenery, generation).glow(Vec3::ZERO, Vec3::Z, Vec3::Z, &Finish::default()).diffuse.x
+            let lighting = Lighting::new(&scenery, generation);
+            dispatch!(Level::new(), simd => {
+                let (origin, up) = (Triples::splat(simd, Vec3::ZERO), Triples::splat(simd, Vec3::Z));
+                lighting.glow(origin, Vec3::Z, up, &Finish::default()).diffuse.lane(0).x
+            })
         };
         // The sun is 0.9 / √1.07 = 0.87006 of the way to overhead.
         assert!((lit(Generation::Classic) - 0.8 * 0.870_06).abs() < 1e-4);

@@ -3,49 +3,26 @@
 //! Gazebo draws 640×480 and shrinks it. Here visibility is found at four points in each pixel of the small picture,
 //! each triangle is shaded once in each pixel that it shows in, and a slight blur stands in for the shrinking filter.
 //!
-//! The inner loops work on eight pixels in plain arrays, which the compiler turns into vector instructions. They use
-//! no fused or approximate operation, so every machine draws the same picture.
+//! The inner loops work on eight pixels at a time. They use no fused or approximate operation, so every machine draws
+//! the same picture. Only code that is inlined gets the chosen instruction set, so they use no closures.
 
-/// An array with `$value` for each `$lane`. A closure might not be inlined, and would then lose its vector instructions.
-macro_rules! lanes {
-    ($lane:ident => $value:expr) => {{
-        let mut lanes = [Default::default(); $crate::sim::render::LANES];
-        for $lane in 0..$crate::sim::render::LANES {
-            lanes[$lane] = $value;
-        }
-        lanes
-    }};
-}
-
+mod lanes;
 mod light;
 mod raster;
 mod shade;
 mod stage;
 
+use fearless_simd::{Level, dispatch};
 use image::RgbImage;
-use rten_simd::{Isa, SimdOp};
 
+use self::lanes::{LANES, ROUNDER};
 pub use self::stage::Stage;
 use super::Pose;
-use super::camera::{Camera, View};
+use super::camera::Camera;
 
-const LANES: usize = 8;
-const LANE_NUMBERS: [f32; LANES] = [0.0, 1.0, 2.0, 3.0, 4.0, 5.0, 6.0, 7.0];
-/// Adding this to a number leaves it rounded in the low bits of the sum.
-const ROUNDER: f32 = 12_582_912.0;
 /// Each neighbour's share in the blur. It brings the variance of four samples, 5/64 of a pixel squared, up to the 1/6
 /// of Pillow's bilinear filter.
 const BLUR: f32 = (1.0 / 6.0 - 5.0 / 64.0) / 2.0;
-
-#[inline(always)]
-fn greater(a: f32, b: f32) -> f32 {
-    if a > b { a } else { b }
-}
-
-#[inline(always)]
-fn lesser(a: f32, b: f32) -> f32 {
-    if a < b { a } else { b }
-}
 
 /// The buffers that drawing needs, which also hold the last picture. One serves any number of stages and poses.
 #[derive(Default)]
@@ -58,40 +35,18 @@ pub struct Renderer {
     scratch: [Vec<f32>; 2],
 }
 
-struct Drawing<'a>(&'a mut Renderer, &'a Stage, View);
-
-impl SimdOp for Drawing<'_> {
-    type Output = ();
-
+impl Renderer {
+    /// Mixes the colours by `weights`, blurs, and rounds down after adding `offset`.
     #[inline(always)]
-    fn eval<I: Isa>(self, _: I) {
-        let Self(renderer, stage, view) = self;
-        renderer.visibility.find(stage, &view, [renderer.width, renderer.height]);
-        shade::shade(stage, &view, &renderer.visibility, &mut renderer.planes);
-    }
-}
-
-/// Mixes the colours by `weights`, blurs, and rounds down after adding `offset`.
-struct Developing<'a> {
-    renderer: &'a mut Renderer,
-    weights: [f32; 3],
-    offset: f32,
-    out: &'a mut [f32],
-}
-
-impl SimdOp for Developing<'_> {
-    type Output = ();
-
-    #[inline(always)]
-    fn eval<I: Isa>(self, _: I) {
-        let Renderer { width, height, ref planes, scratch: [ref mut mixed, ref mut column], .. } = *self.renderer;
-        let (stride, [red, green, blue]) = (width.next_multiple_of(LANES), self.weights);
+    fn develop(&mut self, weights: [f32; 3], offset: f32, out: &mut [f32]) {
+        let Self { width, height, ref planes, scratch: [ref mut mixed, ref mut column], .. } = *self;
+        let (stride, [red, green, blue]) = (width.next_multiple_of(LANES), weights);
         mixed.resize(stride * height, 0.0);
         column.resize(width + 2, 0.0);
         for (((mixed, r), g), b) in mixed.iter_mut().zip(&planes[0]).zip(&planes[1]).zip(&planes[2]) {
             *mixed = red * r + green * g + blue * b;
         }
-        for (y, out) in self.out.chunks_exact_mut(width).enumerate() {
+        for (y, out) in out.chunks_exact_mut(width).enumerate() {
             let [above, here, below] =
                 [y.saturating_sub(1), y, (y + 1).min(height - 1)].map(|y| &mixed[y * stride..][..width]);
             for (((sum, above), here), below) in column[1..].iter_mut().zip(above).zip(here).zip(below) {
@@ -99,17 +54,17 @@ impl SimdOp for Developing<'_> {
             }
             (column[0], column[width + 1]) = (column[1], column[width]);
             for (((out, left), here), right) in out.iter_mut().zip(&column[..]).zip(&column[1..]).zip(&column[2..]) {
-                *out = here + BLUR * (left + right - 2.0 * here) + (self.offset - 0.499) + ROUNDER - ROUNDER;
+                *out = here + BLUR * (left + right - 2.0 * here) + (offset - 0.499) + ROUNDER - ROUNDER;
             }
         }
     }
-}
 
-impl Renderer {
     /// Draws the view from a car at `pose`.
     pub fn draw(&mut self, stage: &Stage, camera: &Camera, pose: Pose) -> &mut Self {
         (self.width, self.height) = (camera.width, camera.height);
-        Drawing(self, stage, camera.view(pose)).dispatch();
+        let (view, Self { visibility, planes, .. }) = (camera.view(pose), &mut *self);
+        dispatch!(Level::new(), simd => visibility.find(simd, stage, &view, [camera.width, camera.height]));
+        dispatch!(Level::new(), simd => shade::shade(simd, stage, &view, visibility, planes));
         self
     }
 
@@ -117,7 +72,7 @@ impl Renderer {
     /// pair and cut off for a single camera.
     pub fn grey(&mut self, stereo: bool, out: &mut [f32]) {
         let (weights, offset) = if stereo { ([0.299, 0.587, 0.114], 0.5) } else { ([0.2989, 0.587, 0.114], 0.0) };
-        Developing { renderer: self, weights, offset, out }.dispatch();
+        dispatch!(Level::new(), _ => self.develop(weights, offset, out));
     }
 
     /// The last picture in colour.
@@ -126,7 +81,7 @@ impl Renderer {
         let mut plane = vec![0.0; self.width * self.height];
         for channel in 0..3 {
             let weights = std::array::from_fn(|at| f32::from(at == channel));
-            Developing { renderer: self, weights, offset: 0.5, out: &mut plane }.dispatch();
+            self.develop(weights, 0.5, &mut plane);
             image.pixels_mut().zip(&plane).for_each(|(pixel, &value)| pixel[channel] = value as u8);
         }
         image

@@ -3,25 +3,32 @@
 //! Corners are kept as x·z, y·z and z, where x and y are pixels from the picture's middle. An edge is then the cross
 //! product of its ends even if one is behind the camera, so nothing has to be clipped.
 
+use fearless_simd::prelude::*;
+use fearless_simd::{f32x8, i32x8, u32x8};
 use glam::Vec3;
 
+use super::lanes::{LANE_NUMBERS, LANES, ROUNDER, Triples};
 use super::stage::{Ball, CLUSTER, Cluster, DISTRICT, Stage};
-use super::{LANE_NUMBERS, LANES, ROUNDER, greater, lesser};
 use crate::sim::camera::View;
 
 /// Rows of samples in a row of pixels.
 pub const SAMPLES: usize = 4;
 /// How far across its pixel the sample in each row lies. No two share a column, which suits nearly upright edges.
-const SAMPLE_X: [f32; SAMPLES] = [0.375, 0.875, 0.125, 0.625];
-/// A sample holds its nearness above the number of its triangle, so that the greater sample is the one that shows.
-/// The 13 bits of precision that are left tell apart layers of floor that are 0.02 mm apart.
-pub const NUMBER_MASK: u32 = (1 << 15) - 1;
+const SAMPLE_X: [f32; LANES] = [0.375, 0.875, 0.125, 0.625, 0.375, 0.875, 0.125, 0.625];
+/// A sample holds its nearness above a tag for its triangle, so that the greater sample is the one that shows.
+/// The 12 bits of precision that are left tell apart layers of floor that are 0.04 mm apart.
+pub const TAG_MASK: u32 = (1 << 16) - 1;
+/// A tag is a triangle's number, or this bit with its colour at five bits a channel.
+pub const PLAIN: u32 = 1 << 15;
+/// A triangle that is smaller than this, in square pixels and across, is drawn in its one mean colour.
+const TINY_AREA: f32 = 4.0;
+const TINY_SPAN: f32 = 16.0;
 /// Brings 1/z, from 512 m to 8 mm, to where its exponent fits in four bits.
 const NEARNESS_SCALE: f32 = 1024.0;
 const MAX_NEARNESS: f32 = 131_000.0;
 const CLIP_M: [f32; 2] = [0.02, 300.0];
 
-/// A triangle that covers some sample.
+/// A triangle that covers some sample, and is not tiny.
 #[derive(Clone, Copy, Default)]
 pub struct Shown {
     pub face: u32,
@@ -52,17 +59,27 @@ struct Projection {
 }
 
 impl Projection {
+    /// One corner of each triangle from `first` on.
+    #[inline(always)]
+    fn apply<S: Simd>(&self, simd: S, [x, y, z]: &[[f32; CLUSTER]; 3], first: usize) -> Triples<S> {
+        let x = f32x8::from_slice(simd, &x[first..][..LANES]) - self.eye.x;
+        let y = f32x8::from_slice(simd, &y[first..][..LANES]) - self.eye.y;
+        let z = f32x8::from_slice(simd, &z[first..][..LANES]) - self.eye.z;
+        let [a, b, c] = self.rows;
+        Triples([x * a.x + y * a.y + z * a.z, x * b.x + y * b.y + z * b.z, x * c.x + y * c.y + z * c.z])
+    }
+
     #[inline(always)]
     fn sees(&self, ball: Ball) -> bool {
         let (offset, [a, b, c, d]) = (ball.centre - self.eye, self.sides);
-        lesser(lesser(a.dot(offset), b.dot(offset)), lesser(c.dot(offset), d.dot(offset))) > -ball.radius
-            && self.rows[2].dot(offset) - ball.radius < CLIP_M[1]
+        let reaches = |side: Vec3| side.dot(offset) > -ball.radius;
+        reaches(a) & reaches(b) & reaches(c) & reaches(d) & (self.rows[2].dot(offset) - ball.radius < CLIP_M[1])
     }
 }
 
 impl Visibility {
     #[inline(always)]
-    pub fn find(&mut self, stage: &Stage, view: &View, size: [usize; 2]) {
+    pub fn find<S: Simd>(&mut self, simd: S, stage: &Stage, view: &View, size: [usize; 2]) {
         (self.size, self.stride) = (size, size[0].next_multiple_of(LANES) + LANES);
         self.samples.clear();
         self.samples.resize(self.stride * size[1] * SAMPLES, 0);
@@ -81,7 +98,7 @@ impl Visibility {
             for (at, cluster) in clusters.iter().enumerate() {
                 if projection.sees(cluster.bounds) {
                     for first in (0..CLUSTER).step_by(LANES) {
-                        self.draw_some(&projection, cluster, first, (district * DISTRICT + at) * CLUSTER + first);
+                        self.draw_some(simd, &projection, cluster, first, (district * DISTRICT + at) * CLUSTER + first);
                     }
                 }
             }
@@ -90,148 +107,126 @@ impl Visibility {
 
     /// Sets up the triangles of a cluster from `first` on together, and fills those that may cover a sample.
     #[inline(always)]
-    fn draw_some(&mut self, projection: &Projection, cluster: &Cluster, first: usize, first_face: usize) {
-        let Projection { eye, rows, half: [half_width, half_height], .. } = *projection;
-        let mut corners = [[[0.0; LANES]; 3]; 3];
-        for (projected, [x, y, z]) in corners.iter_mut().zip(&cluster.corners) {
-            for (projected, row) in projected.iter_mut().zip(rows) {
-                *projected = lanes!(at => row.x * (x[first + at] - eye.x) + row.y * (y[first + at] - eye.y) + row.z * (z[first + at] - eye.z));
-            }
-        }
-        let [a, b, c] = corners;
-        let normal = cross(minus(b, a), minus(c, a));
-        let facing: [f32; LANES] =
-            lanes!(at => normal[0][at] * a[0][at] + normal[1][at] * a[1][at] + normal[2][at] * a[2][at]);
+    fn draw_some<S: Simd>(&mut self, simd: S, projection: &Projection, cluster: &Cluster, first: usize, first_face: usize) {
+        let [half_width, half_height] = projection.half;
+        let a = projection.apply(simd, &cluster.corners[0], first);
+        let b = projection.apply(simd, &cluster.corners[1], first);
+        let c = projection.apply(simd, &cluster.corners[2], first);
+        let normal = (b - a).cross(c - a);
+        let facing = normal.dot(a);
 
-        // The box around its corners. One that is behind the camera stands far off, on the side where it lies.
-        let (mut low, mut high) = ([[f32::MAX; LANES]; 3], [[f32::MIN; LANES]; 3]);
-        for [x, y, z] in corners {
-            let nearness: [f32; LANES] = lanes!(at => 1.0 / greater(z[at], 1e-4));
-            for (axis, value) in [lanes!(at => x[at] * nearness[at]), lanes!(at => y[at] * nearness[at]), nearness]
-                .into_iter()
-                .enumerate()
-            {
-                low[axis] = lanes!(at => lesser(low[axis][at], value[at]));
-                high[axis] = lanes!(at => greater(high[axis][at], value[at]));
-            }
-        }
-        let rows_in_all = 2.0 * half_height * SAMPLES as f32;
-        let row_at = |y: f32| lesser(greater((y + half_height) * SAMPLES as f32, 0.0), rows_in_all) + ROUNDER - ROUNDER;
-        let (top, bottom): ([f32; LANES], [f32; LANES]) =
-            (lanes!(at => row_at(low[1][at])), lanes!(at => row_at(high[1][at])));
-        let mut wanted = 0u32;
-        for at in 0..LANES {
-            let in_range = (low[2][at] < 1.0 / CLIP_M[0]) & (high[2][at] > 1.0 / CLIP_M[1]);
-            let straddles = high[2][at] > 1.0 / CLIP_M[0];
-            let on_picture = (top[at] < bottom[at]) & (high[0][at] > -half_width) & (low[0][at] < half_width);
-            wanted |= u32::from((facing[at] < 0.0) & in_range & (on_picture | straddles)) << at;
-        }
+        let [on_a, on_b, on_c] = [on_picture(a), on_picture(b), on_picture(c)];
+        let ([left, top, farthest], [right, bottom, nearest]) = (on_a.min(on_b).min(on_c).0, on_a.max(on_b).max(on_c).0);
+        let (first_rows, end_rows) = (row_at(top, half_height), row_at(bottom, half_height));
+        let straddles = nearest.simd_gt(1.0 / CLIP_M[0]);
+        let in_range = farthest.simd_lt(1.0 / CLIP_M[0]) & nearest.simd_gt(1.0 / CLIP_M[1]);
+        let in_view = first_rows.simd_lt(end_rows) & right.simd_gt(-half_width) & left.simd_lt(half_width);
+        let mut wanted = (facing.simd_lt(0.0) & in_range & (in_view | straddles)).to_bitmask();
         if wanted == 0 {
             return;
         }
 
-        // Each edge bounds a row on the left or on the right, at x = slope · y + offset.
-        let mut bounds = [[[[0.0; LANES]; 2]; 3]; 2];
-        for (edge, [across, down, constant]) in [cross(b, a), cross(c, b), cross(a, c)].into_iter().enumerate() {
-            let scale: [f32; LANES] = lanes!(at => -1.0 / greater(across[at].abs(), 1e-12).copysign(across[at]));
-            let (slope, offset): ([f32; LANES], [f32; LANES]) =
-                (lanes!(at => down[at] * scale[at]), lanes!(at => constant[at] * scale[at]));
-            bounds[0][edge] = [
-                lanes!(at => if scale[at] < 0.0 { slope[at] } else { 0.0 }),
-                lanes!(at => if scale[at] < 0.0 { offset[at] } else { -half_width }),
-            ];
-            bounds[1][edge] = [
-                lanes!(at => if scale[at] < 0.0 { 0.0 } else { slope[at] }),
-                lanes!(at => if scale[at] < 0.0 { half_width } else { offset[at] }),
-            ];
-        }
+        let twice_area = -facing * on_a.0[2] * on_b.0[2] * on_c.0[2];
+        let is_tiny = twice_area.simd_lt(2.0 * TINY_AREA) & (right - left).max(bottom - top).simd_lt(TINY_SPAN) & !straddles;
+        let (is_tiny, straddles, planes) = (is_tiny.to_bitmask(), straddles.to_bitmask(), normal * (1.0 / facing));
+        let edges = [Edges::new(b.cross(a), half_width), Edges::new(c.cross(b), half_width), Edges::new(a.cross(c), half_width)];
         while wanted != 0 {
             let at = wanted.trailing_zeros() as usize % LANES;
             wanted &= wanted - 1;
-            let mut rows = top[at] as u32..bottom[at] as u32;
-            if high[2][at] > 1.0 / CLIP_M[0] {
-                let corner = |[x, y, z]: [[f32; LANES]; 3]| Vec3::new(x[at], y[at], z[at]);
-                let [from, to] = height_in_front([corner(a), corner(b), corner(c)]);
-                rows = row_at(from) as u32..row_at(to) as u32;
+            let mut rows = first_rows[at] as usize..end_rows[at] as usize;
+            if straddles >> at & 1 == 1 {
+                let [from, to] = height_in_front([a.lane(at), b.lane(at), c.lane(at)]);
+                let [from, to] = [f32x8::splat(simd, from), f32x8::splat(simd, to)];
+                rows = row_at(from, half_height)[0] as usize..row_at(to, half_height)[0] as usize;
             }
-            let shown = Shown {
-                face: (first_face + at) as u32,
-                nearness: Vec3::new(normal[0][at], normal[1][at], normal[2][at]) * (1.0 / facing[at]),
-                nearness_range: [low[2][at], high[2][at]],
-            };
-            self.fill(shown, rows.start as usize..rows.end as usize, (&bounds, at), projection.half);
+            // In a view with more triangles than there are numbers, the last ones are plain too.
+            let is_plain = is_tiny >> at & 1 == 1 || self.shown.len() >= PLAIN as usize;
+            let tag = if is_plain { PLAIN | u32::from(cluster.colours[first + at]) } else { self.shown.len() as u32 };
+            if self.fill(simd, (tag, planes.lane(at)), rows, (&edges, at), projection.half) && !is_plain {
+                let nearness_range = [farthest[at], nearest[at]];
+                self.shown.push(Shown { face: (first_face + at) as u32, nearness: planes.lane(at), nearness_range });
+            }
         }
     }
 
+    /// Whether the triangle in lane `which` covers any sample.
     #[inline(always)]
-    fn fill(
+    fn fill<S: Simd>(
         &mut self,
-        shown: Shown,
+        simd: S,
+        (tag, nearness): (u32, Vec3),
         rows: std::ops::Range<usize>,
-        ([lefts, rights], which): (&[[[[f32; LANES]; 2]; 3]; 2], usize),
+        (edges, which): (&[Edges<S>; 3], usize),
         [half_width, half_height]: [f32; 2],
-    ) {
-        let (number, plane) = (self.shown.len() as u32, shown.nearness * NEARNESS_SCALE);
-        let mut covers = false;
-        for first_row in (rows.start / SAMPLES * SAMPLES..rows.end).step_by(LANES) {
-            let y: [f32; LANES] =
-                lanes!(at => (first_row as i32 as f32 + LANE_NUMBERS[at] + 0.5) / SAMPLES as f32 - half_height);
-            let (mut left, mut right) = ([-half_width; LANES], [half_width; LANES]);
-            for edge in 0..3 {
-                left = lanes!(at => greater(lefts[edge][0][which] * y[at] + lefts[edge][1][which], left[at]));
-                right = lanes!(at => lesser(rights[edge][0][which] * y[at] + rights[edge][1][which], right[at]));
+    ) -> bool {
+        let (lanes, sample_x) = (f32x8::load_array(simd, LANE_NUMBERS), f32x8::load_array(simd, SAMPLE_X));
+        let (plane, lane_numbers, mut covers) = (nearness * NEARNESS_SCALE, lanes.to_int::<i32x8<S>>(), false);
+        let (stride, all) = (self.stride, &mut self.samples[..]);
+        let mut first_row = rows.start / SAMPLES * SAMPLES;
+        while first_row < rows.end {
+            let y = (lanes + (first_row as i32 as f32 + 0.5)) * (1.0 / SAMPLES as f32) - half_height;
+            let (mut left, mut right) = (f32x8::splat(simd, -half_width), f32x8::splat(simd, half_width));
+            for edge in edges {
+                left = (y * edge.left[0][which] + edge.left[1][which]).max(left);
+                right = (y * edge.right[0][which] + edge.right[1][which]).min(right);
             }
-            // The first column whose sample lies past the bound.
-            let shift: [f32; LANES] = lanes!(at => half_width + 0.5 - SAMPLE_X[at % SAMPLES]);
-            let column = |x: f32| (x + ROUNDER).to_bits() as i32 - ROUNDER.to_bits() as i32;
-            let starts: [i32; LANES] = lanes!(at => column(lesser(left[at], half_width) + shift[at]));
-            let ends: [i32; LANES] = lanes!(at => column(greater(right[at], -half_width) + shift[at]));
-            let at_edge: [f32; LANES] =
-                lanes!(at => plane.x * (SAMPLE_X[at % SAMPLES] - half_width) + plane.y * y[at] + plane.z);
-            let mut filled = 0u32;
-            for at in 0..LANES {
-                filled |= u32::from(starts[at] < ends[at]) << at;
-            }
-            filled &= (1 << (rows.end - first_row).min(LANES)) - 1;
+            // The first column whose sample lies past each bound.
+            let shift = (half_width + 0.5) - sample_x;
+            let starts = (left.min(half_width) + shift + ROUNDER).to_bits().cast_signed() - ROUNDER.to_bits() as i32;
+            let ends = (right.max(-half_width) + shift + ROUNDER).to_bits().cast_signed() - ROUNDER.to_bits() as i32;
+            let at_starts = (sample_x - half_width + starts.to_float::<f32x8<S>>()) * plane.x + y * plane.y + plane.z;
+            let mut filled = starts.simd_lt(ends).to_bitmask() & ((1 << (rows.end - first_row).min(LANES)) - 1);
             covers |= filled != 0;
             while filled != 0 {
                 let row = filled.trailing_zeros() as usize % LANES;
                 filled &= filled - 1;
-                let (mut start, end) = (starts[row], ends[row]);
-                while start < end {
-                    let samples = &mut self.samples[(first_row + row) * self.stride + start as usize..][..LANES];
-                    let merged: [u32; LANES] = lanes!(at => {
-                        let nearness = at_edge[row] + plane.x * (start as f32 + LANE_NUMBERS[at]);
-                        let bits = lesser(nearness, MAX_NEARNESS).to_bits() << 5;
-                        let inside = if ((at as i32) < end - start) & (nearness > NEARNESS_SCALE / CLIP_M[1]) { u32::MAX } else { 0 };
-                        samples[at].max((bits & !NUMBER_MASK | number) & inside)
-                    });
-                    samples.copy_from_slice(&merged);
-                    start += LANES as i32;
+                let (start, mut left_over) = ((first_row + row) * stride + starts[row] as usize, ends[row] - starts[row]);
+                let mut nearness = lanes * plane.x + at_starts[row];
+                for samples in all[start..start + (left_over as usize).next_multiple_of(LANES)].as_chunks_mut::<LANES>().0 {
+                    let inside = lane_numbers.simd_lt(left_over) & nearness.simd_gt(NEARNESS_SCALE / CLIP_M[1]);
+                    let new = (nearness.min(MAX_NEARNESS).to_bits() << 5 & !TAG_MASK | tag) & inside.to_vector().cast_unsigned();
+                    u32x8::load_array_ref(simd, samples).max(new).store_array(samples);
+                    nearness += plane.x * LANES as f32;
+                    left_over -= LANES as i32;
                 }
             }
+            first_row += LANES;
         }
-        // In a view with more triangles than there are numbers, the last ones share a look.
-        if covers && number < NUMBER_MASK {
-            self.shown.push(shown);
+        covers
+    }
+}
+
+/// One edge of each triangle. It bounds a row on the left or on the right, at x = slope · y + offset.
+struct Edges<S: Simd> {
+    left: [f32x8<S>; 2],
+    right: [f32x8<S>; 2],
+}
+
+impl<S: Simd> Edges<S> {
+    #[inline(always)]
+    fn new(Triples([across, down, constant]): Triples<S>, half_width: f32) -> Self {
+        let scale = -1.0 / across.abs().max(1e-12).copysign(across);
+        let (is_left, slope, offset) = (scale.simd_lt(0.0), down * scale, constant * scale);
+        let (zero, side) = (f32x8::splat(scale.simd, 0.0), f32x8::splat(scale.simd, half_width));
+        Self {
+            left: [is_left.select(slope, zero), is_left.select(offset, -side)],
+            right: [is_left.select(zero, slope), is_left.select(side, offset)],
         }
     }
 }
 
-type Points = [[f32; LANES]; 3];
-
+/// x, y and 1/z. A corner that is behind the camera stands far off, on the side where it lies.
 #[inline(always)]
-fn minus(a: Points, b: Points) -> Points {
-    [lanes!(at => a[0][at] - b[0][at]), lanes!(at => a[1][at] - b[1][at]), lanes!(at => a[2][at] - b[2][at])]
+fn on_picture<S: Simd>(Triples([x, y, z]): Triples<S>) -> Triples<S> {
+    let nearness = 1.0 / z.max(1e-4);
+    Triples([x * nearness, y * nearness, nearness])
 }
 
+/// The first row of samples below `y`.
 #[inline(always)]
-fn cross(a: Points, b: Points) -> Points {
-    [
-        lanes!(at => a[1][at] * b[2][at] - a[2][at] * b[1][at]),
-        lanes!(at => a[2][at] * b[0][at] - a[0][at] * b[2][at]),
-        lanes!(at => a[0][at] * b[1][at] - a[1][at] * b[0][at]),
-    ]
+fn row_at<S: Simd>(y: f32x8<S>, half_height: f32) -> i32x8<S> {
+    let row = ((y + half_height) * SAMPLES as f32).max(0.0).min(2.0 * half_height * SAMPLES as f32);
+    (row + ROUNDER).to_bits().cast_signed() - ROUNDER.to_bits() as i32
 }
 
 /// The least and the most y of the part of a triangle that is in front of the camera.

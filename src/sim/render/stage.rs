@@ -3,10 +3,14 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
+use fearless_simd::prelude::*;
+use fearless_simd::{Level, dispatch, f32x8};
 use glam::{Vec2, Vec3};
 use rayon::prelude::*;
 
+use super::lanes::{LANES, Triples};
 use super::light::Lighting;
+use super::shade::texels;
 use crate::sim::camera::Camera;
 use crate::sim::route::Route;
 use crate::sim::scenery::{Finish, Generation, Pattern, Scenery, Triangle};
@@ -38,6 +42,8 @@ pub struct Cluster {
     pub bounds: Ball,
     /// By corner, axis and triangle. Unused places hold triangles of no size.
     pub corners: [[[f32; CLUSTER]; 3]; 3],
+    /// Each one's mean colour under the lights, at five bits a channel, for when it looks tiny.
+    pub colours: [u16; CLUSTER],
 }
 
 /// What shading needs of a triangle.
@@ -110,18 +116,43 @@ impl Stage {
                 std::array::from_fn(|at| triangles.get(at).map_or(0.0, |triangle| triangle.corners[corner][axis]))
             };
             let corners = std::array::from_fn(|corner| std::array::from_fn(|axis| coordinate(corner, axis)));
-            Cluster { bounds: Ball::around(triangles), corners }
+            Cluster { bounds: Ball::around(triangles), corners, colours: [0; CLUSTER] }
         };
-        let clusters: Vec<Cluster> = triangles.chunks(CLUSTER).map(cluster).collect();
+        let mut clusters: Vec<Cluster> = triangles.chunks(CLUSTER).map(cluster).collect();
         let faces: Vec<Face> = triangles.iter().map(|triangle| face(triangle)).collect();
-        Self {
-            districts: triangles.chunks(CLUSTER * DISTRICT).map(Ball::around).collect(),
-            materials: materials(scenery, &clusters, &faces, route, generation),
-            clusters,
-            faces,
-            lighting: Lighting::new(scenery, generation),
+        let (materials, lighting) = (materials(scenery, &clusters, &faces, route, generation), Lighting::new(scenery, generation));
+        let middle = route.bounds()[0].midpoint(route.bounds()[1]).extend(Camera::SIMULATOR.height_m).as_vec3();
+        for (cluster, triangles) in clusters.iter_mut().zip(triangles.chunks(CLUSTER)) {
+            for (colour, triangle) in cluster.colours.iter_mut().zip(triangles) {
+                let material = &materials[triangle.material];
+                *colour = dispatch!(Level::new(), simd => mean_colour(simd, triangle, material, &lighting, middle));
+            }
         }
+        Self { districts: triangles.chunks(CLUSTER * DISTRICT).map(Ball::around).collect(), materials, clusters, faces, lighting }
     }
+}
+
+/// From eight places spread over the triangle, as seen from `eye`.
+#[inline(always)]
+fn mean_colour<S: Simd>(
+    simd: S,
+    Triangle { corners, uvs: [a, b, c], normal, .. }: &Triangle,
+    (texture, finish): &(Arc<Texture>, Finish),
+    lighting: &Lighting,
+    eye: Vec3,
+) -> u16 {
+    let to_b = f32x8::load_array(simd, [0.11, 0.11, 0.11, 0.44, 0.44, 0.78, 0.23, 0.45]);
+    let to_c = f32x8::load_array(simd, [0.11, 0.44, 0.78, 0.11, 0.45, 0.11, 0.45, 0.22]);
+    let places = [to_b * (b - a).x + to_c * (c - a).x + a.x, to_b * (b - a).y + to_c * (c - a).y + a.y];
+    let texels_each = (b - a).perp_dot(c - a).abs() * texture.size[0] * texture.size[1] / (2 * LANES) as f32;
+    let level = texture.level((texels_each as u32).max(1).ilog2() as usize / 2);
+    let centre = (corners[0] + corners[1] + corners[2]) / 3.0;
+    let glow = lighting.glow(Triples::splat(simd, centre), *normal, Triples::splat(simd, eye - centre), finish);
+    let mut colour = 0;
+    for (channel, levels) in glow.light(texels(level, places), 0, lighting.generation).0.into_iter().enumerate() {
+        colour |= ((levels.to_array().iter().sum::<f32>() * (31.0 / 255.0 / LANES as f32) + 0.5) as u16) << (5 * channel);
+    }
+    colour
 }
 
 fn materials(

@@ -1,0 +1,216 @@
+//! Driving, and the verdict that laps give.
+
+use std::io::{BufRead, BufReader, Write};
+use std::net::TcpListener;
+
+use crate::common::*;
+
+const YARD: &str = "--track yard --worlds testdata/worlds";
+
+/// With these checkpoints of the bundled run in `run/`, numbered from 1.
+fn desk_with(steps: &[u64]) -> Desk {
+    let desk = Desk::driving();
+    desk.copy(testdata("example-run/model_metadata.json"), "run/model_metadata.json");
+    for (at, step) in steps.iter().enumerate() {
+        desk.copy(testdata(&format!("example-run/model_{step}.onnx")), &format!("run/model_{}.onnx", at + 1));
+    }
+    desk
+}
+
+fn summary(desk: &Desk, results: &str) -> serde_json::Value {
+    json(desk.path(results).join("summary.json"))
+}
+
+#[test]
+fn the_bundled_run_learns_to_drive_and_overfits_on_one_screen() {
+    let desk = Desk::driving();
+    let printed = desk.ok("score --model testdata/example-run --out out").stdout;
+    assert!(printed.lines().count() <= 30 && printed.lines().all(|line| line.chars().count() <= 80), "{printed}");
+    assert_has(&printed, &["Recommended for your race", "bean, forward, with the harmonic car", "Crossover at step"]);
+    let (summary, scores) = (summary(&desk, "out"), desk.csv("out/scores.csv"));
+    let pick = summary["recommended"]["step"].as_u64().unwrap() as usize;
+    let (times, clean) = (scores.numbers("race_time"), scores.numbers("clean_laps"));
+    assert!(times[pick - 1] < 0.7 * times[0] && clean[pick - 1] >= 0.75, "{times:?}");
+    assert_eq!((&summary["recommended"]["basis"], &summary["recommended"]["tracks"][0]), (&"laps".into(), &"bean".into()));
+
+    let starts = |table: &str| desk.csv(table).text("start").into_iter().map(String::from).collect::<Vec<_>>();
+    assert!(starts("out/final.csv").iter().all(|start| !starts("out/laps.csv").contains(start)));
+    assert!(image::open(desk.path(&format!("out/maps/model_{pick}.png"))).is_ok());
+    assert!(desk.bytes("out/replay.gif").starts_with(b"GIF89a"));
+    desk.ok("report out --out page.html");
+    let page = desk.read("page.html");
+    assert_has(&page, &["class=\"replay\"", "class=\"track\"", "Scored on 20", "labelled by geometry"]);
+    assert!(!page.contains("mislabelled") && !page.contains("summary.json"));
+}
+
+#[test]
+fn the_tables_follow_from_the_laps_on_any_number_of_threads() {
+    let mut desk = desk_with(&[1, 8]);
+    for threads in ["1", "3"] {
+        desk.variables = vec![("RAYON_NUM_THREADS", threads.into())];
+        desk.ok(&format!("drive --model run --track wave --direction both --starts 2 --penalty 5 --out {threads}"));
+    }
+    assert!(desk.read("1/laps.csv") == desk.read("3/laps.csv"));
+    let (laps, scores) = (desk.csv("1/laps.csv"), desk.csv("1/scores.csv"));
+    assert_eq!(laps.text("direction")[..4], ["forward", "forward", "reverse", "reverse"]);
+    assert_eq!(laps.numbers("start")[..4], [0.0, 0.5, 0.0, 0.5]);
+    let times: Vec<f64> = laps.numbers("seconds").iter().zip(laps.numbers("resets")).map(|(s, r)| s + 5.0 * r).collect();
+    assert!(laps.numbers("resets").iter().sum::<f64>() > 0.0);
+    assert_close(&laps.numbers("race_time"), &times, 1e-5, "race time");
+    let means: Vec<f64> = times.chunks(4).map(|four| four.iter().sum::<f64>() / 4.0).collect();
+    assert_close(&scores.numbers("race_time"), &means, 1e-5, "mean");
+    assert_eq!((scores.text("frames"), scores.text("confidence")), (vec![""; 2], vec![""; 2]));
+}
+
+#[test]
+fn laps_are_kept_and_are_never_used_for_another_race() {
+    let desk = desk_with(&[1, 8]);
+    desk.ok("score --model run --labels LABELS --out out");
+    assert_eq!(summary(&desk, "out")["recommended"]["basis"], "stills");
+    let without = desk.ok("score --model run --labels LABELS --out out").stdout;
+    assert!(without.contains("Best on these frames") && !without.contains("Recommended"), "{without}");
+
+    desk.ok("drive --model run --track bean --starts 2 --out out");
+    let (laps, accuracy) = (desk.read("out/laps.csv"), desk.csv("out/scores.csv").numbers("accuracy"));
+    assert!(!desk.path("out/earlier").exists());
+    desk.rename("run/model_1.onnx", "away/model_1.onnx");
+    desk.ok("score --model run --labels LABELS --out out");
+    assert_eq!(summary(&desk, "out")["recommended"]["basis"], "laps");
+    assert_eq!((desk.read("out/laps.csv"), desk.csv("out/scores.csv").numbers("accuracy")), (laps.clone(), accuracy));
+
+    let other_car = desk.ok("drive --model run --track bean --starts 2 --car classic --out out");
+    assert_has(&other_car.stderr, &["another race", "leaves out 1 checkpoint"]);
+    assert_eq!((desk.csv("out/laps.csv").text("step"), desk.read("out/earlier/1/laps.csv")), (vec!["2"; 2], laps.clone()));
+    desk.ok("drive --model run --track bean --starts 2 --out out");
+    assert!(desk.read("out/laps.csv") == laps);
+
+    desk.write("run/model_metadata.json", desk.read("run/model_metadata.json").replace("1.3", "0.9"));
+    desk.ok("drive --model run --track bean --starts 2 --out out");
+    assert!(desk.csv("out/laps.csv").0.len() == 2 && !laps.contains(desk.read("out/laps.csv").lines().last().unwrap()));
+}
+
+#[test]
+fn a_run_races_on_its_own_track_or_says_how_to_get_it() {
+    let mut desk = desk_with(&[8]);
+    let race = |desk: &Desk| {
+        let notes = desk.ok("drive --model run --starts 1 --out out").stderr;
+        (summary(desk, "out")["race"].clone(), notes)
+    };
+    desk.variables = vec![("DR_WORLD_NAME", "Oval_track".into())];
+    let (fallback, notes) = race(&desk);
+    assert_has(&notes, &["drceval tracks fetch Oval_track"]);
+    assert_eq!((&fallback["purpose"], desk.csv("out/laps.csv").0.len()), (&"all_rounder".into(), 16));
+    desk.fails("watch --model run --until plateau", &["drceval tracks fetch Oval_track"]);
+
+    desk.write("run/training_params.yaml", "WORLD_NAME: \"boot\"\nREVERSE_DIR: 'True'\n");
+    let (own, _) = race(&desk);
+    assert_eq!([&own["purpose"], &own["venues"][0]["track"], &own["direction"]], ["your_race", "boot", "reverse"]);
+    desk.fails("drive --model run --track reinvent_bsae", &["did you mean reinvent_base"]);
+}
+
+#[test]
+fn every_kind_of_deepracer_model_drives_and_others_are_told_why_not() {
+    let desk = Desk::driving();
+    for kind in std::fs::read_dir(testdata("kinds")).unwrap().map(|entry| entry.unwrap().file_name()) {
+        let kind = kind.to_str().unwrap();
+        desk.ok(&format!("drive --model testdata/kinds/{kind}/model_1.pb {YARD} --starts 1 --out {kind}"));
+        assert!(desk.csv(&format!("{kind}/laps.csv")).numbers("seconds")[0] > 1.0, "{kind}");
+    }
+    desk.write("bare/model_1.onnx", straight(0.5));
+    desk.fails("drive --model bare --steering-angles 20,0,-20", &["no speeds"]);
+    assert_has(&desk.ok("score --model bare --steering-angles 20,0,-20").stderr, &["There are no laps"]);
+}
+
+#[test]
+fn archives_race_each_other() {
+    let desk = Desk::driving();
+    for kind in ["sac", "keras3-discrete"] {
+        desk.ok(&format!("package --model testdata/kinds/{kind}/model_1.pb --out cars/{kind}.tar.gz"));
+    }
+    let printed = desk.ok(&format!("drive --model cars {YARD} --starts 2 --traces")).stdout;
+    assert_has(&printed, &["sac.tar.gz", "keras3-discrete.tar.gz", "95% interval", "resets"]);
+    assert_eq!(desk.names("drceval-results/race/traces"), ["keras3-discrete", "sac"]);
+    assert_eq!(desk.names("cars").len(), 2);
+}
+
+#[test]
+fn a_plateau_stops_a_run_that_drives_and_only_that() {
+    let desk = desk_with(&[8]);
+    let watch = "watch --model run --labels LABELS --track bean --starts 2 --until plateau --patience 2 --interval 0.02";
+    let running = desk.start(&format!("{watch} --out out"));
+    desk.wait(|| desk.steps("out") == [1]);
+    let same_again = |step: u8| [desk.bytes("run/model_1.onnx"), vec![0x32, 1, b'0' + step]].concat();
+    (2..=3).for_each(|step| desk.write(&format!("run/model_{step}.onnx"), same_again(step)));
+    assert_eq!((desk.status_of(running), desk.steps("out")), (Some(0), vec![1, 2, 3]));
+    assert_has(&desk.read("stdout"), &["Plateau: the 2 checkpoints since step 1"]);
+
+    let mut desk = Desk::with_run(&[(1, 0.5)]);
+    desk.drives = true;
+    let running = desk.start(&format!("{watch} --out out"));
+    desk.wait(|| desk.steps("out") == [1]);
+    (2..=5).for_each(|step| desk.checkpoint(step, 0.5));
+    desk.write("run/.finished", "");
+    assert_eq!((desk.status_of(running), desk.steps("out").len()), (Some(1), 5));
+    desk.fails("watch --model run --until plateau", &["--track NAME"]);
+}
+
+#[test]
+fn the_trainers_best_is_kept_and_shown_beside_the_pick() {
+    let desk = desk_with(&[1, 8]);
+    desk.write("run/deepracer_checkpoints.json", r#"{"best_checkpoint": {"name": "1_Step-9.ckpt"}}"#);
+    desk.write("run/.finished", "");
+    let printed = desk.ok("watch --model run --labels LABELS --track bean --keep-best 1 --interval 0.02 --out out").stdout;
+    assert_has(&printed, &["for your race: model_2.onnx", "The trainer's own best, model_1.onnx, has a race time"]);
+    assert_eq!(desk.names("out/best"), ["model_1.onnx", "model_2.onnx", "model_metadata.json"]);
+}
+
+#[test]
+fn a_damaged_world_is_named() {
+    let texture = "meshes/yard/textures/paving.png";
+    for (file, from, to) in [
+        ("meshes/yard/yard.dae", "<p>", "<p>99 "),
+        ("meshes/yard/yard.dae", "</COLLADA>", ""),
+        ("models/yard/yard.sdf", "model://meshes", "model://../../meshes"),
+        ("routes/yard.npy", "", ""),
+        (texture, "", ""),
+    ] {
+        let desk = desk_with(&[1]);
+        desk.copy(testdata("worlds"), "worlds");
+        let path = format!("worlds/{file}");
+        let damaged = if from.is_empty() { desk.bytes(&path)[..90].to_vec() } else { desk.read(&path).replace(from, to).into() };
+        desk.write(&path, damaged);
+        desk.fails("drive --model run --track yard --worlds worlds", &[file.rsplit('/').next().unwrap()]);
+    }
+}
+
+/// Serves the test world on loopback, all but the files whose path holds `missing`.
+fn serve(missing: &'static str) -> String {
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let address = format!("http://{}", listener.local_addr().unwrap());
+    std::thread::spawn(move || {
+        for mut stream in listener.incoming().flatten() {
+            let head: Vec<String> = BufReader::new(&stream).lines().map_while(Result::ok).take_while(|line| !line.is_empty()).collect();
+            let path = head[0].split(' ').nth(1).unwrap();
+            let body = if path.contains(missing) { None } else { std::fs::read(testdata(&format!("worlds{path}"))).ok() };
+            let (status, body) = body.map_or(("404 Not Found", Vec::new()), |body| ("200 OK", body));
+            let head = format!("HTTP/1.1 {status}\r\nConnection: close\r\nContent-Length: {}\r\n\r\n", body.len());
+            stream.write_all(&[head.as_bytes(), &body].concat()).unwrap();
+        }
+    });
+    address
+}
+
+#[test]
+fn a_world_is_fetched_whole_or_not_at_all() {
+    let desk = desk_with(&[1]);
+    desk.fails(&format!("tracks fetch yard --from {}", serve("routes")), &["yard.npy"]);
+    assert!(!desk.ok("tracks").stdout.contains("yard"));
+    let fetched = desk.ok(&format!("tracks fetch yard --from {}", serve("nothing")));
+    assert_has(&(fetched.stdout + &fetched.stderr), &["paving.png", "Apache License"]);
+    assert_has(&desk.ok("tracks").stdout, &["yard", "bean"]);
+    desk.ok("drive --model run --track yard --starts 1 --out fetched");
+    desk.ok(&format!("drive --model run {YARD} --starts 1 --out local"));
+    assert!(desk.read("fetched/laps.csv") == desk.read("local/laps.csv"));
+    desk.ok("drive --model run --track testdata/worlds/routes/yard.npy --starts 1 --out bare");
+    assert_eq!(desk.csv("bare/laps.csv").text("track"), ["yard"]);
+}
