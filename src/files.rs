@@ -34,7 +34,49 @@ pub fn read(path: &Path, limit: u64) -> Result<Vec<u8>> {
     check_size(path.display(), about.len(), limit)?;
     let mut bytes = Vec::with_capacity(about.len() as usize);
     File::open(path).and_then(|file| file.take(about.len()).read_to_end(&mut bytes)).map_err(failed)?;
-    Ok(bytes)
+    refuse_pointer(path.display(), &bytes).map(|()| bytes)
+}
+
+pub fn refuse_pointer(file: impl std::fmt::Display, start: &[u8]) -> Result<()> {
+    match start.starts_with(b"version https://git-lfs") {
+        true => Err(Error::input(
+            file,
+            "is only a Git LFS pointer; get the real file with `git lfs pull` in its repository",
+        )),
+        false => Ok(()),
+    }
+}
+
+/// The parser recurses, so the nesting is bounded first.
+pub fn xml(text: &str) -> Result<roxmltree::Document<'_>, String> {
+    const MAX_NESTING: i64 = 200;
+    let change = |tag: &str| match tag.as_bytes().first() {
+        Some(b'/') => -1,
+        Some(b'!' | b'?') => 0,
+        _ => i64::from(!tag.trim_end().rsplit_once('>').is_some_and(|(inside, _)| inside.ends_with('/'))),
+    };
+    let nested = |depth: i64, tag: &str| Some((depth + change(tag)).max(0)).filter(|&depth| depth <= MAX_NESTING);
+    text.split('<')
+        .skip(1)
+        .try_fold(0, nested)
+        .ok_or(format!("is damaged (its tags are nested over {MAX_NESTING} deep); get it again"))?;
+    roxmltree::Document::parse(text.trim_start()).map_err(|cause| format!("is damaged ({cause}); get it again"))
+}
+
+/// Parses JSON, in which a whole number may be written as `96.0`. A failure names its key.
+pub fn json<T: serde::de::DeserializeOwned>(text: &str) -> Result<T, String> {
+    fn make_whole(value: &mut serde_json::Value) {
+        match value.as_f64().filter(|number| number.fract() == 0.0 && number.abs() < 1e15) {
+            Some(number) => *value = (number as i64).into(),
+            None if value.is_array() => value.as_array_mut().into_iter().flatten().for_each(make_whole),
+            None => value.as_object_mut().into_iter().flat_map(|fields| fields.values_mut()).for_each(make_whole),
+        }
+    }
+    serde_json::from_str(text).or_else(|_| {
+        let mut value = serde_json::from_str(text).map_err(|error| error.to_string())?;
+        make_whole(&mut value);
+        serde_path_to_error::deserialize(value).map_err(|error| error.to_string())
+    })
 }
 
 /// UTF-8, or whichever Unicode form a byte-order mark names.
@@ -193,7 +235,20 @@ pub fn children(folder: &Path) -> Vec<PathBuf> {
     paths
 }
 
-struct Hashing(XxHash3_64);
+/// Hashes what is written to it.
+pub struct Hashing(XxHash3_64);
+
+impl Hashing {
+    /// With all that `source` holds, and how much that was.
+    pub fn of(source: impl Read) -> io::Result<(Self, u64)> {
+        let mut hashing = Self(XxHash3_64::new());
+        io::copy(&mut io::BufReader::with_capacity(1 << 16, source), &mut hashing).map(|length| (hashing, length))
+    }
+
+    pub fn hash(&self) -> u64 {
+        self.0.finish()
+    }
+}
 
 impl Write for Hashing {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
@@ -211,9 +266,7 @@ pub fn hash(path: &Path) -> io::Result<u64> {
     if !fs::metadata(path)?.is_file() {
         return Err(io::ErrorKind::InvalidInput.into());
     }
-    let mut hashing = Hashing(XxHash3_64::new());
-    io::copy(&mut io::BufReader::with_capacity(1 << 16, File::open(path)?), &mut hashing)?;
-    Ok(hashing.0.finish())
+    Ok(Hashing::of(File::open(path)?)?.0.hash())
 }
 
 /// A hash of a value's JSON, which stays the same from one build to the next.

@@ -30,6 +30,9 @@ mod evaluate;
 #[doc(hidden)]
 pub mod files;
 pub mod frames;
+mod http;
+mod import;
+mod label;
 pub mod metrics;
 pub mod model;
 pub mod output;
@@ -39,6 +42,7 @@ pub mod run;
 #[doc(hidden)]
 pub mod sim;
 pub mod source;
+mod spool;
 mod table;
 #[cfg(feature = "train")]
 #[doc(hidden)]

@@ -6,8 +6,10 @@ use crate::error::Problem;
 use crate::files::{self, MB};
 use crate::{Error, Result};
 
-const MAX_BYTES: u64 = 256 * MB;
+pub const MAX_BYTES: u64 = 256 * MB;
 const SEPARATORS: [u8; 4] = *b",;\t|";
+/// Two million rows of six columns.
+const MAX_CELLS: usize = 12_000_000;
 /// How many rows of title may come before the table.
 const MAX_TITLE_ROWS: usize = 50;
 
@@ -16,6 +18,8 @@ pub struct Line {
     /// As an editor counts, from 1.
     pub line: u64,
     pub cells: Vec<String>,
+    /// Where it starts in the text.
+    pub offset: usize,
 }
 
 impl Line {
@@ -48,13 +52,23 @@ pub struct Table {
     pub title: Vec<Line>,
     /// The first recognised row and all that follow, without the empty ones.
     pub rows: Vec<Line>,
-    separator: u8,
+    pub separator: u8,
 }
 
 impl Table {
     pub fn read_text(path: &Path) -> Result<String> {
-        let bytes = files::read(path, MAX_BYTES)?;
-        let text = files::text(&bytes).replace("\r\n", "\n").replace('\r', "\n");
+        Self::text_of(path, &files::read(path, MAX_BYTES)?)
+    }
+
+    /// `bytes` are what the file at `path` holds.
+    pub fn text_of(path: &Path, bytes: &[u8]) -> Result<String> {
+        let text = files::text(bytes).replace("\r\n", "\n").replace('\r', "\n");
+        if text.bytes().filter(|byte| *byte == b'\n' || SEPARATORS.contains(byte)).nth(MAX_CELLS).is_some() {
+            return Err(Error::input(
+                path.display(),
+                format!("has more than {MAX_CELLS} cells, which is over the limit; check that it is the right file"),
+            ));
+        }
         if text.contains('\0') {
             return Err(Error::input(path.display(), "is not a CSV file; save it as \"CSV UTF-8\""));
         }
@@ -122,7 +136,11 @@ fn split(text: &str, separator: u8) -> impl Iterator<Item = Line> {
         // The reader's position is before the blank lines that it skipped.
         let blank = text.as_bytes()[position.byte() as usize..].iter().take_while(|&&byte| byte == b'\n').count();
         let cells: Vec<String> = record.iter().map(tidy).collect();
-        cells.iter().any(|cell| !cell.is_empty()).then(|| Line { line: position.line() + blank as u64, cells })
+        cells.iter().any(|cell| !cell.is_empty()).then(|| Line {
+            line: position.line() + blank as u64,
+            cells,
+            offset: position.byte() as usize + blank,
+        })
     })
 }
 

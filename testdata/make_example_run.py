@@ -25,13 +25,13 @@ ACTIONS = {"LEFT": (22, 1.3), "STRAIGHT": (0, 1.8), "RIGHT": (-22, 1.3)}
 # Each convolution's size, stride, and channels in and out.
 CONVOLUTIONS = [(8, 4, 1, 16), (4, 2, 16, 16), (3, 2, 16, 16)]
 DENSE = [(768, 32), (32, 3)]
-CHECKPOINTS, UPDATES, BATCH, LEARNING_RATE = 16, 6, 32, 0.001
+CHECKPOINTS, UPDATES, BATCH, LEARNING_RATE = 16, 5, 32, 0.0005
 Weights = list[tuple[jax.Array, jax.Array]]
 
 
 def frames() -> tuple[NDArray[np.float32], NDArray[np.int64]]:
     with tempfile.TemporaryDirectory() as folder:
-        subprocess.run(["drceval", "frames", "--track", "bean", "--out", folder], check=True)
+        subprocess.run(["drceval", "frames", "--track", "bean", "--car", "harmonic", "--out", folder], check=True)
         rows = list(csv.DictReader((Path(folder) / "eval.csv").read_text().splitlines()))
         greys = np.stack([np.asarray(Image.open(Path(folder) / row["image"]).convert("L"), np.float32) for row in rows])
     return greys[:, None], np.array([list(ACTIONS).index(row["label"]) for row in rows])

@@ -7,7 +7,6 @@ use super::options::{ModelOptions, labels};
 use super::score::{report, score};
 use super::terminal::{self, Progress};
 use crate::metrics::summary::{RunInfo, Summary};
-use crate::model::Engine;
 use crate::output::{table, verdict};
 use crate::results::{import, location, names};
 use crate::run::{Job, LapMode, LapOptions, ResultsFolder, race};
@@ -93,7 +92,6 @@ fn keep_frames(job: &mut Job, results: &Path) {
     if let Ok(labels) = labels(table.frames.path.as_deref().map(Path::new)) {
         (job.labels, job.settings, job.stills) = (labels, table.settings, true);
         job.adapt_straight = table.settings.straight_within_deg == crate::policy::STRAIGHT_WITHIN_DEG;
-        job.engine = if table.engine == Engine::Rten.name() { Engine::Rten } else { job.engine };
     }
 }
 

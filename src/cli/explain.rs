@@ -61,12 +61,12 @@ pub fn run(args: Args) -> Result<()> {
     progress.begin(frames.len() * FRAMES_PER_MAP);
     let (mut entries, mut maps) = (Vec::new(), Vec::new());
     for (at, sample) in frames.samples().iter().enumerate() {
-        let explanation = explainer.explain(Observation::of(&frames.grey(at)))?;
+        let explanation = explainer.explain(Observation::of(&frames.grey(at)?))?;
         let file = picture_name(at, &sample.image);
         let sheet = heat::sheet(
             &sample.image,
             sample.steer,
-            &frames.picture(at).to_image(),
+            &frames.picture(at)?.to_image(),
             &spec.heads[spec.steering()],
             &explanation,
         );
@@ -85,7 +85,11 @@ pub fn run(args: Args) -> Result<()> {
     files::write(&args.out.join("maps.json"), format!("[\n{}\n]\n", entries.join(",\n")).as_bytes())?;
     files::write(&index, html::heat_map_index(&checkpoint.name(), &maps).as_bytes())?;
     let written = count(frames.len(), "heat map");
-    terminal::print(format_args!("Wrote {written} and maps.json, engine {}: {}", engine.name(), index.display()))
+    terminal::print(format_args!(
+        "Wrote {written} and maps.json, engine {}: {}",
+        explainer.engine().name(),
+        index.display()
+    ))
 }
 
 /// Numbered, since frames in different folders share names, and flat, so that it stays inside `--out`.

@@ -1,13 +1,13 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail};
-use image::RgbImage;
 use rayon::prelude::*;
 
 use super::laps::{CarName, WorldsOption};
 use super::terminal;
 use crate::frames::{Origin, builtin, track};
 use crate::output::csv::text_cell;
+use crate::output::frame_png;
 use crate::policy::{Axis, Level};
 use crate::sim::render::Renderer;
 use crate::sim::vehicle::Car;
@@ -44,19 +44,12 @@ pub struct Args {
 /// A picture's path within the folder, its label and group, and the picture as a PNG.
 type Frame = (String, Option<Level>, String, Vec<u8>);
 
-/// Unlike a plot it is not signed, because it is meant to be read as a frame.
-fn png(image: &RgbImage) -> Vec<u8> {
-    let mut bytes = std::io::Cursor::new(Vec::new());
-    image.write_to(&mut bytes, image::ImageFormat::Png).expect("a non-empty image always encodes into memory");
-    bytes.into_inner()
-}
-
 pub fn run(args: Args) -> Result<()> {
     let (frames, what): (Vec<Frame>, _) = match &args.track {
         None => {
             let frame = |sample: crate::frames::Sample| match sample.origin {
                 Origin::Builtin(index) => {
-                    Some((sample.image, sample.steer, sample.group, png(&builtin::render(index))))
+                    Some((sample.image, sample.steer, sample.group, frame_png(&builtin::render(index))))
                 }
                 Origin::File(_) => None,
             };
@@ -71,7 +64,7 @@ pub fn run(args: Args) -> Result<()> {
                 None => track::labelled(&world, args.per_look as usize),
             };
             let frame = |renderer: &mut Renderer, shot: track::Shot| {
-                let picture = png(&renderer.draw(&world.stage, &shot.camera, shot.pose).image());
+                let picture = frame_png(&renderer.draw(&world.stage, &shot.camera, shot.pose).image());
                 (shot.image, shot.label, track.name.clone(), picture)
             };
             (shots.into_par_iter().map_init(Renderer::default, frame).collect(), track.name.clone())

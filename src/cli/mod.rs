@@ -3,7 +3,9 @@
 mod drive;
 mod explain;
 mod frames;
+mod import;
 mod inspect;
+mod label;
 mod laps;
 mod options;
 mod package;
@@ -48,6 +50,8 @@ enum Command {
     Inspect(inspect::Args),
     Package(package::Args),
     Tracks(tracks::Args),
+    Import(import::Args),
+    Label(label::Args),
     Frames(frames::Args),
     Train(train::Args),
     /// Print a shell's completion script
@@ -76,6 +80,8 @@ pub fn main() -> ExitCode {
         Command::Inspect(args) => inspect::run(args),
         Command::Package(args) => package::run(args),
         Command::Tracks(args) => tracks::run(args),
+        Command::Import(args) => import::run(args),
+        Command::Label(args) => label::run(args),
         Command::Frames(args) => frames::run(args),
         Command::Train(args) => train::run(args),
         Command::Completions { shell } => {

@@ -9,9 +9,9 @@ use crate::model::Model;
 use crate::model::dialect::Description;
 use crate::model::engine::Engine;
 use crate::policy::STRAIGHT_WITHIN_DEG;
-use crate::results::import;
+use crate::results::driving;
 use crate::run::{Job, LapMode};
-use crate::source::{S3Options, Source};
+use crate::source::{S3Options, Source, step_of};
 use anyhow::{Result, bail};
 use clap::{Args, ValueEnum};
 
@@ -100,7 +100,7 @@ impl ModelOptions {
 
 #[derive(Clone, Copy, ValueEnum)]
 enum EngineName {
-    /// ONNX Runtime if it is found, and otherwise rten
+    /// The built-in engine, or ONNX Runtime for a model that only it can run
     Auto,
     /// ONNX Runtime, from ORT_DYLIB_PATH or the system's libraries
     Ort,
@@ -120,12 +120,7 @@ impl EngineOption {
         Ok(match self.engine {
             EngineName::Ort => Engine::ort()?,
             EngineName::Rten => Engine::Rten,
-            EngineName::Auto => Engine::ort().unwrap_or_else(|error| {
-                if variable("ORT_DYLIB_PATH").is_some() {
-                    terminal::note(format_args!("Using the built-in engine. {error}"));
-                }
-                Engine::Rten
-            }),
+            EngineName::Auto => Engine::Auto,
         })
     }
 }
@@ -175,8 +170,9 @@ impl ScoringOptions {
         let labels = labels(self.labels.as_deref())?;
         if !labels.is_labelled() && !self.stress {
             bail!(
-                "{}: has frames but no labels; sort them into left/, straight/ and right/, give a CSV, or add --stress, which needs none",
-                labels.name()
+                "{}: has frames but no labels; label them with `drceval label {}`, or add --stress, which needs none",
+                labels.name(),
+                crate::frames::quoted(labels.name().as_ref())
             );
         }
         let settings = Settings {
@@ -208,19 +204,32 @@ impl ScoringOptions {
 /// What `plot` and `report` have in common.
 #[derive(Args)]
 pub struct DrivingOption {
-    /// A CSV of driving results by step, to draw beside the scores. Give one for each run, in order
-    #[arg(long, value_name = "CSV")]
+    /// Driving results to draw beside the scores: a CSV by step, or the simulator's evaluation JSON or sim-trace as
+    /// STEP=FILE,STEP=FILE. With several runs, give one for each, in order
+    #[arg(long, value_name = "FILE")]
     driving: Vec<PathBuf>,
+}
+
+/// The files that one `--driving` names, each with any step given for it.
+fn driving_files(value: &Path) -> Vec<(Option<u64>, &Path)> {
+    let with_step =
+        |text| str::split_once(text, '=').and_then(|(step, path)| Some((Some(step_of(step)?), Path::new(path))));
+    let listed = value.to_str().filter(|_| !value.exists()).and_then(|text| text.split(',').map(with_step).collect());
+    listed.unwrap_or(vec![(None, value)])
 }
 
 impl DrivingOption {
     /// Attaches the driving results, and makes the runs' names differ.
     pub fn prepare(&self, curves: &mut [Curve], paths: &[PathBuf]) -> Result<()> {
-        if !self.driving.is_empty() && self.driving.len() != curves.len() {
+        if !self.driving.is_empty() && self.driving.len() != curves.len() && curves.len() > 1 {
             super::wrong_usage("give --driving once for each run, in the same order");
         }
-        for (curve, path) in curves.iter_mut().zip(&self.driving) {
-            curve.driving = Some(import::read_driving(path)?);
+        let each = (self.driving.len() / curves.len()).max(1);
+        for (curve, values) in curves.iter_mut().zip(self.driving.chunks(each)) {
+            let (path, steps) = (&values[0], Vec::from_iter(curve.rows.iter().filter_map(|row| row.step)));
+            let driving = driving::read(&Vec::from_iter(values.iter().flat_map(|value| driving_files(value))), &steps)?;
+            driving.notes().iter().filter(|_| !driving.points.is_empty()).for_each(terminal::note);
+            curve.driving = Some(driving);
             if curve.correlations().is_empty() {
                 bail!(
                     "{}: none of its steps was scored in {}; check that it belongs to that run",

@@ -1,8 +1,8 @@
 use std::path::PathBuf;
 
+use crate::Error;
 use crate::files::{self, Durability};
-use crate::model::dialect::Form;
-use crate::model::dialect::metadata::Sensor;
+use crate::model::dialect::for_car;
 use crate::model::{Descriptions, Model};
 use crate::source::{Format, archive};
 use anyhow::{Result, bail};
@@ -37,6 +37,14 @@ pub fn run(args: Args) -> Result<()> {
     if !files::name(&args.out).ends_with(".tar.gz") {
         bail!("{out}: the car takes only archives whose name ends in .tar.gz");
     }
+    if let Some(stem) =
+        files::name(&args.out).strip_suffix(".tar.gz").filter(|stem| stem.contains('.') || stem.is_empty())
+    {
+        let better = stem.replace('.', "_");
+        bail!(
+            "{out}: the car cuts a name at its first dot, so one model could replace another; call it {better}.tar.gz"
+        );
+    }
     if args.out.exists() && !args.force {
         bail!(
             "{out}: already exists, and may be the only copy of another checkpoint; choose a new name or add --force"
@@ -51,19 +59,13 @@ pub fn run(args: Args) -> Result<()> {
         &Descriptions::find(&source, &run, args.options.description()?.as_ref())?,
     )?;
     let description = &loaded.description;
-    match &description.form {
-        Form::DeepRacer(metadata) if metadata.has_speeds() => {
-            if metadata.sensors.iter().flatten().any(|&sensor| sensor == Sensor::DiscretizedLidar) {
-                terminal::note("The car's software has no DISCRETIZED_SECTOR_LIDAR, so it will not run this model.");
-            }
-        }
-        _ => bail!(
-            "{}: the car needs the run's whole model_metadata.json, with speeds; give it with --metadata",
-            description.source
-        ),
+    let metadata =
+        for_car::metadata(description, &loaded.graph).map_err(|problem| Error::input(&description.source, problem))?;
+    if metadata != description.bytes {
+        terminal::note("The metadata was packed in the spelling that the car needs. Its meaning is the same.");
     }
     files::write_with(&args.out, Durability::Synced, |file| {
-        archive::write_for_car(file, &loaded.files[0].1, &description.bytes)
+        archive::write_for_car(file, &loaded.files[0].1, &metadata)
     })?;
     terminal::print(format_args!("Packed {} for the car: {out}", run.checkpoints[0].name()))
 }

@@ -51,7 +51,7 @@ pub fn run(args: Args) -> Result<()> {
         plot::runs(&curves, plot::WIDE).save(out)?;
     }
     if args.json {
-        let run = |curve: &Curve| json!({ "name": curve.name, "crossover": curve.crossover, "correlations": curve.correlations() });
+        let run = |curve: &Curve| json!({ "name": curve.name, "crossover": curve.crossover, "driving": curve.driving, "correlations": curve.correlations() });
         return terminal::print(format_args!("{:#}", json!({ "runs": curves.iter().map(run).collect::<Vec<_>>() })));
     }
     for curve in &curves {

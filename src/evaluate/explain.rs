@@ -40,11 +40,11 @@ pub struct Explainer<'a> {
 
 impl<'a> Explainer<'a> {
     pub fn new(model: &'a Model, engine: Engine, straight_within_deg: f64) -> Result<Self> {
-        Self::cut(model, engine, straight_within_deg).map_err(|problem| model.blame(problem))
+        engine.attempt(|engine| Self::cut(model, engine, straight_within_deg)).map_err(|problem| model.blame(problem))
     }
 
     fn cut(model: &'a Model, engine: Engine, straight_within_deg: f64) -> Result<Self, Problem> {
-        let Model { graph, binding, .. } = model;
+        let (graph, binding) = (model.graph_for(engine)?, &model.binding);
         let head = &binding.outputs[binding.spec.steering()];
         let features = (graph.cut(&[], &[&head.logits]).last_feature_map())
             .ok_or("has no convolution before its steering output, so there is no map to draw")?;
@@ -59,6 +59,10 @@ impl<'a> Explainer<'a> {
             features,
             straight_within_deg,
         })
+    }
+
+    pub fn engine(&self) -> Engine {
+        self.front.engine()
     }
 
     /// For a continuous model, the map shows what pushed the steering output the way that it went.
@@ -87,7 +91,7 @@ impl<'a> Explainer<'a> {
         for (slope, channel) in self.slopes(seen, features, decision.output)?.into_iter().zip(features.outer_iter()) {
             map.scaled_add(slope * scale, &channel);
         }
-        if !(map.iter().all(|value| value.is_finite()) && raw.iter().all(|value| value.is_finite())) {
+        if !(map.iter().all(|value| value.is_finite()) && head.can_decide(raw.iter().copied())) {
             return Err(
                 "gives NaN or infinite outputs, so training had probably diverged; use an earlier checkpoint".into()
             );
@@ -103,7 +107,8 @@ impl<'a> Explainer<'a> {
             return Ok(vec![0.0; channels]);
         }
         let shift = SHIFT * typical;
-        let most = self.model.binding.fixed_batch.unwrap_or((MAX_SHIFTED_VALUES / features.len()).max(1));
+        let affordable = (MAX_SHIFTED_VALUES / features.len()).clamp(1, self.model.binding.most_rows);
+        let most = self.model.binding.fixed_batch.unwrap_or(affordable);
         // Probe 2c raises channel c, and probe 2c + 1 lowers it.
         let probes: Vec<usize> = (0..2 * channels).collect();
         let mut logits = Vec::new();

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use crate::Result;
 use crate::frames::FrameSet;
 use crate::frames::perturb::Condition;
-use crate::metrics::{Judge, Scorecard, Stressed};
+use crate::metrics::{Judge, Scorecard, Stressed, Truth};
 use crate::model::{Engine, Model, Observation, Policy};
 use crate::policy::{PolicySpec, Predictions, Values};
 
@@ -33,14 +33,14 @@ pub fn evaluate(
     let spec = &model.binding.spec;
     let conditions: Vec<Option<Condition>> = std::iter::once(None).chain(stress.iter().copied().map(Some)).collect();
     let (samples, values) = (frames.len(), spec.observation.values());
-    let mut record = StillsRecord { engine: engine.name().into(), width: spec.width(), ..Default::default() };
+    let mut record = StillsRecord { engine: policy.engine().name().into(), width: spec.width(), ..Default::default() };
     record.stress.resize(conditions.len() - 1, Vec::new());
     let (total, size) = (samples * conditions.len(), policy.batch_size());
     let mut greys = vec![0.0; size.min(total) * values];
     for start in (0..total).step_by(size) {
         let span = start..(start + size).min(total);
         for (at, grey) in span.clone().zip(greys.chunks_exact_mut(values)) {
-            frames.observe(at % samples, conditions[at / samples], grey);
+            frames.observe(at % samples, conditions[at / samples], grey)?;
         }
         let observations: Vec<_> = greys.chunks_exact(values).take(span.len()).map(Observation::of).collect();
         let predictions = policy.predict(&observations)?;
@@ -71,7 +71,17 @@ impl StillsRecord {
         Self { outputs, stress, ..self }
     }
 
-    pub fn score(&self, spec: &PolicySpec, judge: &Judge) -> Scorecard {
+    /// `judge` knows the samples in `scored`. What stress shows without labels is taken from all of them.
+    pub fn score(self, spec: &PolicySpec, judge: &Judge, scored: &[usize]) -> Scorecard {
+        if scored.len() * self.width == self.outputs.len() {
+            return self.judged(spec, judge);
+        }
+        let all = (!self.stress.is_empty()).then(|| self.judged(spec, &Judge::new(Truth::default(), judge.settings)));
+        let card = self.select(scored).judged(spec, judge);
+        all.into_iter().fold(card, Scorecard::with_consistency_of)
+    }
+
+    fn judged(&self, spec: &PolicySpec, judge: &Judge) -> Scorecard {
         let (head, within) = (&spec.heads[spec.steering()], judge.settings.straight_within_deg);
         let stressed = |(condition, choices): (Condition, &Vec<f32>)| {
             let answers = choices.iter().map(|&choice| Some(head.action_of(choice)?.level(within)));

@@ -85,6 +85,7 @@ pub fn labels(per_look: usize) -> Labels {
             episode: None,
             steer: Some(direction),
             accelerate: None,
+            car_outputs: Vec::new(),
             line: None,
         }
     };

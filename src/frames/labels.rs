@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 use std::path::Path;
 
-use super::{Labels, Origin, Sample, folder_name, is_image};
+use super::{Labels, Sample, is_image};
 use crate::error::{Problem, count};
 use crate::policy::{Axis, Level};
 use crate::table::{Line, Table};
@@ -11,24 +11,37 @@ use crate::{Error, Result, files};
 
 /// Each list starts with the documented name.
 const IMAGE: [&str; 8] = ["image", "image_path", "image_file", "image_name", "file", "filename", "path", "frame"];
-const LABEL: [&str; 4] = ["label", "steer", "direction", "steering"];
+const LABEL: [&str; 7] = ["label", "steer", "direction", "class", "choice", "category", "steering"];
+pub const CAR_OUTPUTS: &str = "car_outputs";
 
-struct Columns {
-    image: usize,
-    steer: usize,
+pub struct Columns {
+    pub image: usize,
+    pub steer: usize,
     accelerate: Option<usize>,
     group: Option<usize>,
     episode: Option<usize>,
+    car_outputs: Option<usize>,
+}
+
+/// A table of labels, as it lies in its text.
+pub struct Layout {
+    pub table: Table,
+    pub columns: Columns,
+    pub has_header: bool,
 }
 
 pub fn read(path: &Path) -> Result<Labels> {
-    let text = Table::read_text(path)?;
+    read_text(path, &Table::read_text(path)?).map(|(labels, _)| labels)
+}
+
+/// `text` is what the file at `path` holds.
+pub fn read_text(path: &Path, text: &str) -> Result<(Labels, Layout)> {
     let folder = files::resolve(path.parent().filter(|folder| folder != &Path::new("")).unwrap_or(Path::new(".")));
-    let (samples, notes) = parse(&text, &folder).map_err(|mut problems| match problems.len() {
+    let (samples, notes, layout) = parse(text, &folder).map_err(|mut problems| match problems.len() {
         1 => Error::input(path.display(), problems.remove(0)),
         _ => Error::Labels { file: path.display().to_string(), problems },
     })?;
-    Ok(Labels { collection: super::Collection::Path(path.into()), samples, notes })
+    Ok((Labels { collection: super::Collection::Path(path.into()), samples, notes }, layout))
 }
 
 fn is_header(row: &Line) -> bool {
@@ -38,22 +51,44 @@ fn is_header(row: &Line) -> bool {
 fn is_data(row: &Line) -> bool {
     let filled = || row.cells.iter().filter(|cell| !cell.is_empty());
     // Under the wrong separator, a whole line can end in ".png".
-    filled().count() > 1 && filled().any(|cell| is_image(cell) && !cell.contains(['\t', ';']))
+    row.cells.len() > 1 && filled().any(|cell| is_image(cell) && !cell.contains(['\t', ';']))
 }
 
-fn parse(text: &str, folder: &Path) -> Result<(Vec<Sample>, Vec<String>), Vec<Problem>> {
-    let find = |starts: fn(&Line) -> bool| Table::find(text, starts).map_err(|problem| vec![problem]);
-    let table = find(is_header)?.map_or_else(|| find(is_data), |table| Ok(Some(table)))?.ok_or_else(|| {
-        let first: String = text.trim().lines().next().unwrap_or_default().chars().take(60).collect();
-        vec![format!("has no `image` and `label` columns (it starts with `{first}`); write rows like frames/1.png,LEFT under the header image,label")]
-    })?;
-    let mut notes = Vec::new();
-    let (columns, rows): (Columns, Vec<&Line>) = match is_header(&table.rows[0]) {
-        true => (named_columns(&table.rows[0]).map_err(|problem| vec![problem])?, table.body().collect()),
-        false => {
-            (unnamed_columns(&table.rows, &mut notes).map_err(|problem| vec![problem])?, table.rows.iter().collect())
+fn layout(text: &str, notes: &mut Vec<String>) -> Result<Layout, Problem> {
+    if let Some(table) = Table::find(text, is_header)? {
+        let header = &table.rows[0];
+        if header.columns(&LABEL[..2]).len() > 1 {
+            return Err(format!("line {} has more than one `label` or `steer` column; keep one", header.line));
         }
+        let columns = named_columns(header, header.column(&IMAGE)?.unwrap_or_default())?;
+        return Ok(Layout { table, columns, has_header: true });
+    }
+    let Some(mut table) = Table::find(text, is_data)? else {
+        let first: String = text.trim().lines().next().unwrap_or_default().chars().take(60).collect();
+        return Err(format!(
+            "has no `image` and `label` columns (it starts with `{first}`); write rows like frames/1.png,LEFT under the header image,label"
+        ));
     };
+    let image = table.rows[0].cells.iter().position(is_image).unwrap_or_default();
+    // A title seldom has a word over every column.
+    let is_heading = |row: &mut Line| {
+        let covers = |(at, cell): (usize, &String)| cell.is_empty() || at == 0 && image > 0 || !row.cell(at).is_empty();
+        row.cells.len() > 1 && table.rows[0].cells.iter().enumerate().all(covers) && !row.cells.iter().any(is_image)
+    };
+    let header = table.title.pop_if(is_heading);
+    let columns = header
+        .as_ref()
+        .map_or_else(|| unnamed_columns(&table.rows, image, notes), |header| named_columns(header, image))?;
+    let has_header = header.is_some();
+    table.rows.splice(..0, header);
+    Ok(Layout { table, columns, has_header })
+}
+
+fn parse(text: &str, folder: &Path) -> Result<(Vec<Sample>, Vec<String>, Layout), Vec<Problem>> {
+    let mut notes = Vec::new();
+    let layout = layout(text, &mut notes).map_err(|problem| vec![problem])?;
+    let Layout { table, columns, has_header } = &layout;
+    let rows: Vec<&Line> = if *has_header { table.body().collect() } else { table.rows.iter().collect() };
 
     // A frame that is taken for part of the title would be lost without a word.
     let looks_like_a_frame = |row: &&Line| {
@@ -72,7 +107,7 @@ fn parse(text: &str, folder: &Path) -> Result<(Vec<Sample>, Vec<String>), Vec<Pr
     let mut samples = Vec::new();
     for row in rows {
         let is_comment = row.cell(0).starts_with('#') && !is_image(row.cell(columns.image));
-        match sample(row, &columns, folder) {
+        match sample(row, columns, folder) {
             _ if is_comment => {}
             Ok(sample) => samples.push(sample),
             Err(problem) => problems.push(format!("line {}: {problem}", row.line)),
@@ -85,30 +120,39 @@ fn parse(text: &str, folder: &Path) -> Result<(Vec<Sample>, Vec<String>), Vec<Pr
     if repeats > 0 {
         notes.push(format!("The labels repeat an earlier picture on {}. Every row is scored.", count(repeats, "row")));
     }
-    if problems.is_empty() { Ok((samples, notes)) } else { Err(problems) }
+    if problems.is_empty() { Ok((samples, notes, layout)) } else { Err(problems) }
 }
 
-fn named_columns(header: &Line) -> Result<Columns, Problem> {
-    if header.columns(&LABEL[..2]).len() > 1 {
-        return Err(format!("line {} has more than one `label` or `steer` column; keep one", header.line));
-    }
-    Ok(Columns {
-        image: header.column(&IMAGE)?.unwrap_or_default(),
-        steer: header.column(&LABEL)?.unwrap_or_default(),
-        accelerate: header.column(&["accelerate"])?,
-        group: header.column(&["group"])?,
-        episode: header.column(&["episode"])?,
-    })
+/// The label's column may go by any name only if it is the one column left.
+fn named_columns(header: &Line, image: usize) -> Result<Columns, Problem> {
+    let [accelerate, group, episode, car_outputs] =
+        ["accelerate", "group", "episode", CAR_OUTPUTS].map(|name| header.column(&[name]));
+    let (accelerate, group, episode, car_outputs) = (accelerate?, group?, episode?, car_outputs?);
+    let known = [Some(image), accelerate, group, episode, car_outputs];
+    let others =
+        Vec::from_iter((0..header.cells.len()).filter(|&at| !known.contains(&Some(at)) && !header.cell(at).is_empty()));
+    let steer = match (header.column(&LABEL)?, &others[..]) {
+        (Some(named), _) => named,
+        (None, &[only]) if !header.cell(only).to_lowercase().contains("cam") => only,
+        _ => {
+            let (names, choices) = (header.cells.join(", "), Axis::Steer.choices());
+            return Err(format!(
+                "its header ({names}) has no `label` column; give that name to the column with {choices}, or add one"
+            ));
+        }
+    };
+    Ok(Columns { image, steer, accelerate, group, episode, car_outputs })
 }
 
 /// Without a header, the picture and its label are known by their looks. Nothing else can be.
-fn unnamed_columns(rows: &[Line], notes: &mut Vec<String>) -> Result<Columns, Problem> {
+fn unnamed_columns(rows: &[Line], image: usize, notes: &mut Vec<String>) -> Result<Columns, Problem> {
     let first = &rows[0];
-    let image = first.cells.iter().position(is_image).unwrap_or_default();
-    let others: Vec<usize> = (0..first.cells.len()).filter(|&at| at != image && !first.cell(at).is_empty()).collect();
+    let is_filled = |at: usize| rows.iter().any(|row| !row.cell(at).is_empty());
+    let others: Vec<usize> = (0..first.cells.len()).filter(|&at| at != image && is_filled(at)).collect();
     let holds_labels = |at: &usize| rows.iter().any(|row| Axis::Steer.parse(row.cell(*at)).is_some());
     let steer = match (&others.iter().copied().filter(holds_labels).collect::<Vec<_>>()[..], &others[..]) {
         ([only], _) | ([], [only]) => *only,
+        ([], []) => usize::from(image == 0),
         _ => {
             return Err(
                 "has no header, and it is not clear which column is the label; add a header such as image,label".into(),
@@ -118,7 +162,7 @@ fn unnamed_columns(rows: &[Line], notes: &mut Vec<String>) -> Result<Columns, Pr
     if others.len() > 1 {
         notes.push("The labels have no header, so only the picture and its label were read. Add one to use `group` or `episode`.".into());
     }
-    Ok(Columns { image, steer, accelerate: None, group: None, episode: None })
+    Ok(Columns { image, steer, accelerate: None, group: None, episode: None, car_outputs: None })
 }
 
 fn sample(row: &Line, columns: &Columns, folder: &Path) -> Result<Sample, Problem> {
@@ -126,20 +170,20 @@ fn sample(row: &Line, columns: &Columns, folder: &Path) -> Result<Sample, Proble
     if image.is_empty() {
         return Err("names no image; fill it in or remove the row".into());
     }
-    let path = folder.join(image.replace('\\', "/"));
-    let episode = columns.episode.map(|at| row.cell(at).to_owned());
-    if episode.as_deref() == Some("") {
-        return Err(format!("{image} has no episode; fill it in on every row"));
-    }
-    let group = columns.group.map(|at| row.cell(at)).filter(|group| !group.is_empty());
+    let filled = |column: Option<usize>| column.map(|at| row.cell(at)).filter(|cell| !cell.is_empty());
+    let steer = filled(Some(columns.steer)).map(|cell| label(Axis::Steer, cell)).transpose()?;
+    let pedal = if steer.is_some() { columns.accelerate.map(|at| row.cell(at)) } else { filled(columns.accelerate) };
+    let outputs =
+        filled(columns.car_outputs).into_iter().flat_map(str::split_whitespace).map(|output| output.parse().ok());
+    let bare = Sample::at(image, folder.join(image.replace('\\', "/")));
     Ok(Sample {
-        image: image.into(),
-        group: group.map_or_else(|| folder_name(&path), str::to_owned),
-        origin: Origin::File(path),
-        episode,
-        steer: Some(label(Axis::Steer, row.cell(columns.steer))?),
-        accelerate: columns.accelerate.map(|at| label(Axis::Accelerate, row.cell(at))).transpose()?,
+        group: filled(columns.group).map_or(bare.group.clone(), str::to_owned),
+        episode: filled(columns.episode).map(str::to_owned),
+        steer,
+        accelerate: pedal.map(|cell| label(Axis::Accelerate, cell)).transpose()?,
+        car_outputs: outputs.collect::<Option<_>>().unwrap_or_default(),
         line: Some(row.line),
+        ..bare
     })
 }
 
@@ -161,10 +205,11 @@ mod tests {
     use rand_chacha::ChaCha8Rng;
 
     use super::*;
+    use crate::frames::Origin;
 
-    fn read(text: &str) -> Result<Vec<(Origin, Level)>, String> {
-        let (samples, _) = parse(text, Path::new("/set")).map_err(|problems| problems.join("\n"))?;
-        Ok(samples.into_iter().map(|sample| (sample.origin, sample.steer.unwrap())).collect())
+    fn read(text: &str) -> Result<Vec<(Origin, Option<Level>)>, String> {
+        let (samples, ..) = parse(text, Path::new("/set")).map_err(|problems| problems.join("\n"))?;
+        Ok(samples.into_iter().map(|sample| (sample.origin, sample.steer)).collect())
     }
 
     #[test]
@@ -193,8 +238,10 @@ mod tests {
                 text += &line([&format!("a{slash}{at}.png"), &label, "sunny"]);
                 text += &["".into(), "\n".into(), line(["", "", ""])].choose(&mut rng).unwrap().clone();
             }
-            let expected =
-                levels.iter().enumerate().map(|(at, &level)| (Origin::File(format!("/set/a/{at}.png").into()), level));
+            let expected = levels
+                .iter()
+                .enumerate()
+                .map(|(at, &level)| (Origin::File(format!("/set/a/{at}.png").into()), Some(level)));
             assert_eq!(read(&text), Ok(expected.collect()), "{text}");
         }
     }
@@ -205,7 +252,7 @@ mod tests {
             ("image,label\na.png,1", "line 2: the numeric label `1` is ambiguous"),
             ("a.png,0\nb.png,2", "line 2: the numeric label `2`"),
             ("image,label\n\na.png,LFET", "line 3: the label `LFET` is unknown"),
-            ("image,label\na.png", "line 2: the label is missing"),
+            ("image,camera,angle\na.png,left,20", "(image, camera, angle) has no `label` column"),
             ("image,label,steer\na.png,L,R", "more than one"),
             ("a.png,1,LEFT,NOTHING", "add a header"),
             ("a.png\nb.png,LEFT", "line 1: `a.png` comes before the table"),
@@ -217,6 +264,13 @@ mod tests {
             let problem = read(text).unwrap_err();
             assert!(problem.contains(expected), "{text:?} gave {problem:?}");
         }
+    }
+
+    #[test]
+    fn a_header_in_other_words_is_still_a_header() {
+        let (samples, ..) = parse("photo;turn;Episode\na.png;forward;one\nb.png;;two", Path::new("/set")).unwrap();
+        let read: Vec<_> = samples.iter().map(|sample| (sample.steer, sample.episode.as_deref())).collect();
+        assert_eq!(read, [(Some(Level::STRAIGHT), Some("one")), (None, Some("two"))]);
     }
 
     #[test]

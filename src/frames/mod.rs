@@ -1,14 +1,16 @@
 //! The frames that a policy is scored on: reading labels, decoding pictures, and changing them for stress.
 
 pub mod builtin;
+mod datasets;
 mod folder;
 mod labels;
 #[doc(hidden)]
 pub mod perturb;
-mod picture;
+pub(crate) mod picture;
 mod pursuit;
 pub mod render;
 mod set;
+pub(crate) mod sheet;
 pub(crate) mod track;
 
 use std::path::{Path, PathBuf};
@@ -35,15 +37,23 @@ pub struct Sample {
     pub group: String,
     /// The recording that it is part of, if any.
     pub episode: Option<String>,
-    /// `None` in a folder of unlabelled frames.
+    /// `None` if it has not been labelled.
     pub steer: Option<Level>,
     /// The pedal's label, in a recording that has one.
     pub accelerate: Option<Level>,
+    /// What the car's own network gave for it, if it is from a bag. This is never a label.
+    pub car_outputs: Vec<f32>,
     /// In the labels file.
     pub line: Option<u64>,
 }
 
 impl Sample {
+    /// With no label, in the group of its folder.
+    pub(crate) fn at(image: impl Into<String>, path: PathBuf) -> Self {
+        let (image, group, origin) = (image.into(), folder_name(&path), Origin::File(path));
+        Self { image, origin, group, episode: None, steer: None, accelerate: None, car_outputs: Vec::new(), line: None }
+    }
+
     pub(crate) fn label(&self, axis: Axis) -> Option<Level> {
         match axis {
             Axis::Steer => self.steer,
@@ -97,9 +107,21 @@ pub struct Labels {
 }
 
 impl Labels {
-    /// Reads a CSV, a folder with `left/`, `straight/` and `right/`, or a folder of unlabelled frames.
+    /// Reads a CSV, a folder with `left/`, `straight/` and `right/`, a folder of unlabelled frames, or another tool's
+    /// dataset.
     pub fn read(path: &Path) -> Result<Self> {
-        let labels = if path.is_dir() { folder::read(path)? } else { labels::read(path)? };
+        if crate::import::is_recording(path) {
+            let command = format!("drceval import {} --out frames", quoted(path));
+            return Err(Error::input(
+                path.display(),
+                format!("is a recording with no labels; run `{command}`, and then `drceval label frames`"),
+            ));
+        }
+        let labels = match datasets::read(path)? {
+            Some(labels) => labels,
+            None if path.is_dir() => folder::read(path)?,
+            None => labels::read(path)?,
+        };
         if labels.samples.len() > MAX_SAMPLES {
             return Err(Error::input(path.display(), format!("has more than {MAX_SAMPLES} frames; use fewer")));
         }
@@ -128,9 +150,9 @@ impl Labels {
         parents.collect::<std::collections::BTreeSet<_>>().into_iter().map(crate::files::resolve).collect()
     }
 
-    /// Whether every sample has a direction.
+    /// Whether any sample has a direction.
     pub fn is_labelled(&self) -> bool {
-        self.samples.iter().all(|sample| sample.steer.is_some())
+        self.samples.iter().any(|sample| sample.steer.is_some())
     }
 
     /// For each sample, the first sample of its episode. A stack of `history` frames reaches back no further.
@@ -172,6 +194,13 @@ pub(crate) fn stack(at: usize, start: usize, history: usize) -> impl Iterator<It
 
 pub(crate) fn is_image(path: impl AsRef<Path>) -> bool {
     crate::files::has_extension(path, &["png", "jpg", "jpeg"])
+}
+
+/// As one word of a shell's command.
+pub(crate) fn quoted(path: &Path) -> String {
+    let text = path.display().to_string();
+    let is_plain = text.chars().all(|letter| letter.is_alphanumeric() || "/._-:".contains(letter));
+    if is_plain { text } else { format!("'{}'", text.replace('\'', r"'\''")) }
 }
 
 /// A frame's group, where the labels give none.

@@ -3,6 +3,7 @@
 use std::io::Cursor;
 use std::path::Path;
 
+use bytes::Bytes;
 use image::imageops::{FilterType, resize};
 use image::{DynamicImage, ImageDecoder, ImageFormat, ImageReader, RgbImage};
 use zune_jpeg::JpegDecoder;
@@ -16,15 +17,17 @@ use crate::{Error, Result};
 const MAX_FILE_BYTES: u64 = 128 * MB;
 /// Above any phone's usual photo.
 const MAX_PIXELS: u64 = 64_000_000;
+/// Resizing takes memory by the width, however low the picture is.
+const MAX_SIDE: u32 = 32_768;
 
 /// Eight-bit colour, as the simulator has it before turning it grey.
 #[doc(hidden)]
 #[derive(Clone, Debug, PartialEq)]
 pub struct Picture {
     /// All of red, then green, then blue, so that making grey vectorises.
-    planes: Vec<u8>,
-    width: u32,
-    height: u32,
+    pub(super) planes: Bytes,
+    pub(super) width: u32,
+    pub(super) height: u32,
     /// Its size before resizing.
     pub original_size: (u32, u32),
 }
@@ -57,15 +60,7 @@ impl Picture {
 
     /// Decodes a PNG or JPEG, turns it upright, and resizes it. Transparency is ignored.
     pub fn read(path: &Path, width: usize, height: usize) -> Result<Self, Problem> {
-        let bytes = files::read(path, MAX_FILE_BYTES).map_err(|error| match error {
-            Error::Missing { .. } if path.to_string_lossy().contains('\u{fffd}') => {
-                "has letters that are not UTF-8; save the labels as \"CSV UTF-8\"".into()
-            }
-            Error::Missing { file } => format!("not found; looked for {file}"),
-            Error::Input { problem, .. } => problem,
-            other => other.to_string(),
-        })?;
-        Ok(Self::resized(&decode(&bytes)?, width, height))
+        Ok(Self::resized(&decode(&read_file(path)?)?, width, height))
     }
 
     pub fn resized(image: &RgbImage, width: usize, height: usize) -> Self {
@@ -75,7 +70,7 @@ impl Picture {
         let pixels = smaller.as_ref().unwrap_or(image).as_raw().as_chunks::<3>().0;
         let mut planes = Vec::with_capacity(pixels.len() * 3);
         (0..3).for_each(|channel| planes.extend(pixels.iter().map(|pixel| pixel[channel])));
-        Self { planes, width, height, original_size: image.dimensions() }
+        Self { planes: planes.into(), width, height, original_size: image.dimensions() }
     }
 
     pub fn bytes(&self) -> &[u8] {
@@ -106,17 +101,31 @@ impl Picture {
     }
 }
 
-fn decode(bytes: &[u8]) -> Result<RgbImage, Problem> {
+pub fn read_file(path: &Path) -> Result<Vec<u8>, Problem> {
+    files::read(path, MAX_FILE_BYTES).map_err(|error| match error {
+        Error::Missing { .. } if path.to_string_lossy().contains('\u{fffd}') => {
+            "has letters that are not UTF-8; save the labels as \"CSV UTF-8\"".into()
+        }
+        Error::Missing { file } => format!("not found; looked for {file}"),
+        Error::Input { problem, .. } => problem,
+        other => other.to_string(),
+    })
+}
+
+/// A PNG or JPEG, upright.
+pub fn decode(bytes: &[u8]) -> Result<RgbImage, Problem> {
     let corrupt =
         |cause: image::ImageError| format!("is a corrupt image ({}); save it again", cause.to_string().trim());
     let format =
         image::guess_format(bytes).ok().filter(|format| [ImageFormat::Png, ImageFormat::Jpeg].contains(format));
     let format = format.ok_or("is not a PNG or JPEG image, or is corrupt; save it again as one of those")?;
+    let tidied = (format == ImageFormat::Jpeg).then(|| without_stray_bytes(bytes)).flatten();
+    let bytes = tidied.as_deref().unwrap_or(bytes);
     let mut decoder = ImageReader::with_format(Cursor::new(bytes), format).into_decoder().map_err(corrupt)?;
     let (width, height) = decoder.dimensions();
-    if u64::from(width) * u64::from(height) > MAX_PIXELS {
+    if u64::from(width) * u64::from(height) > MAX_PIXELS || width.max(height) > MAX_SIDE {
         return Err(format!(
-            "is {width}×{height}, over the limit of {} megapixels; make it smaller",
+            "is {width}×{height}, over the limit of {} megapixels or {MAX_SIDE} pixels a side; make it smaller",
             MAX_PIXELS / 1_000_000
         ));
     }
@@ -127,6 +136,24 @@ fn decode(bytes: &[u8]) -> Result<RgbImage, Problem> {
     };
     image.apply_orientation(orientation);
     Ok(image.into_rgb8())
+}
+
+/// Some cameras leave bytes between a JPEG's segments, which the strict decoder would take for damage.
+fn without_stray_bytes(jpeg: &[u8]) -> Option<Vec<u8>> {
+    const START_OF_SCAN: u8 = 0xda;
+    let (mut tidied, mut rest, mut in_scan) = (jpeg.get(..2)?.to_vec(), &jpeg[2..], false);
+    loop {
+        let is_marker = |pair: &[u8]| pair[0] == 0xff && matches!(pair[1], 0xc0..=0xcf | 0xd9..=0xfe);
+        let (between, segment) = rest.split_at(rest.windows(2).position(is_marker)?);
+        tidied.extend(if in_scan { between } else { &[] });
+        let length = if segment[1] == 0xd9 { 0 } else { u16::from_be_bytes(*segment[2..].first_chunk()?) };
+        let (segment, after) = segment.split_at_checked(2 + usize::from(length))?;
+        tidied.extend(segment);
+        if segment[1] == 0xd9 {
+            return Some(tidied);
+        }
+        (rest, in_scan) = (after, segment[1] == START_OF_SCAN);
+    }
 }
 
 /// `image` fills in a damaged JPEG with grey and reports nothing, and that would be scored as a real frame.

@@ -31,12 +31,31 @@ pub struct Curve {
 }
 
 /// How checkpoints did when they drove.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct Driving {
-    /// The column's name, such as `score` or `lap_time`.
+    /// The name of the column that was used, such as `score` or `lap_time`.
     pub measure: String,
     /// Step, mean and standard deviation, by step.
+    #[serde(skip)]
     pub points: Vec<(u64, f64, Option<f64>)>,
+    /// Each row that was left out, with the reason.
+    pub unmatched: Vec<String>,
+    /// How many laps were not finished, and the time that each was given.
+    pub unfinished: usize,
+    pub unfinished_as: Option<f64>,
+}
+
+impl Driving {
+    pub fn notes(&self) -> Vec<String> {
+        let charged = self.unfinished_as.map(|time| {
+            format!(
+                "{} not finished, and each counts as {time:.1} s, twice the slowest.",
+                crate::count(self.unfinished, "lap") + if self.unfinished == 1 { " was" } else { " were" }
+            )
+        });
+        let left_out = self.unmatched.iter().map(|row| format!("Left out {row}."));
+        [format!("Driving is measured by {}.", self.measure)].into_iter().chain(charged).chain(left_out).collect()
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -108,7 +127,8 @@ impl Curve {
             ("mirror_consistency", |scores| scores.mirror_consistency),
             ("stress_balanced_accuracy", |scores| scores.stress_balanced_accuracy),
         ];
-        let driven = |row: &Row| Some(self.driving.as_ref()?.points.iter().find(|point| Some(point.0) == row.step)?.1);
+        let points = self.driving.as_ref().map_or(&[][..], |driving| &driving.points);
+        let driven = |row: &Row| Some(points[points.binary_search_by_key(&row.step?, |point| point.0).ok()?].1);
         let correlate = |(score, get): (&'static str, Getter)| {
             let pairs: Vec<(f64, f64)> = self.rows.iter().filter_map(|row| get(&row.scores).zip(driven(row))).collect();
             (!pairs.is_empty()).then(|| Correlation {

@@ -8,6 +8,8 @@ use super::laps::is_clearly_faster;
 pub const PATIENCE: usize = 40;
 /// A gain that is only luck delays the stop, which is the cheaper mistake, so the bar is low.
 const FALSE_GAINS: f64 = 0.2;
+/// This many checkpoints in a row are also judged together, which shows a slow gain that one lucky checkpoint would hide.
+const TREND: usize = 10;
 
 /// How long a run has gone without clearly beating its best race time.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -27,18 +29,27 @@ impl Plateau {
     }
 }
 
+/// The place of the last clear gain. The time to beat changes only on one, so that small gains add up.
+fn last_gain(times: &[impl AsRef<[f64]>], starts: usize) -> usize {
+    let beats =
+        |best: usize, at: usize| is_clearly_faster(times[at].as_ref(), times[best].as_ref(), starts, FALSE_GAINS);
+    (0..times.len()).fold(0, |best, at| if beats(best, at) { at } else { best })
+}
+
 /// `checkpoints` are each one's step, race times and whether it drove a clean lap, in step order.
-/// `None` until one has. The time to beat changes only on a clear gain, so that small gains add up to one.
+/// `None` until one has.
 #[doc(hidden)]
 pub fn plateau(checkpoints: &[(u64, &[f64], bool)], starts: usize, patience: usize) -> Option<Plateau> {
     let first_clean = checkpoints.iter().position(|&(.., clean)| clean)?;
-    let mut best = 0;
-    for (at, (_, times, _)) in checkpoints.iter().enumerate() {
-        if is_clearly_faster(times, checkpoints[best].1, starts, FALSE_GAINS) {
-            best = at;
-        }
-    }
-    let since = best.max(first_clean);
+    let times: Vec<&[f64]> = checkpoints.iter().map(|checkpoint| checkpoint.1).collect();
+    let total = |some: &[&[f64]]| {
+        Vec::from_iter((0..some[0].len()).map(|lap| some.iter().map(|times| times[lap]).sum::<f64>()))
+    };
+    let trend = match last_gain(&Vec::from_iter(times.windows(TREND).map(total)), starts) {
+        0 => 0,
+        first => first + TREND - 1,
+    };
+    let since = last_gain(&times, starts).max(trend).max(first_clean);
     Some(Plateau { since_step: checkpoints[since].0, waited: checkpoints.len() - 1 - since, patience })
 }
 

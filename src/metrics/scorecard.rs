@@ -165,6 +165,18 @@ pub struct Scorecard {
     pub mirror_answers: Vec<Level>,
 }
 
+impl Scorecard {
+    /// Takes all that needs no labels, of how it holds up under stress, from a card for more frames.
+    pub(crate) fn with_consistency_of(mut self, all: Self) -> Self {
+        (self.scores.mirror_consistency, self.scores.stress_consistency) =
+            (all.scores.mirror_consistency, all.scores.stress_consistency);
+        for (ours, theirs) in self.detail.stress.iter_mut().zip(all.detail.stress) {
+            *ours = StressScores { accuracy: ours.accuracy, balanced_accuracy: ours.balanced_accuracy, ..theirs };
+        }
+        self
+    }
+}
+
 /// The directions chosen under one stress condition.
 pub struct Stressed {
     pub condition: String,

@@ -7,11 +7,6 @@ use super::dialect::Binding;
 use super::engine::Feed;
 use crate::error::Problem;
 
-/// Big enough to spread the cost of reading a dense layer, and small enough for a deep network's activations.
-const BATCH: usize = 40;
-/// Bounds a batch of unusually large pictures.
-const MAX_BATCH_VALUES: usize = 1 << 23;
-
 /// Its buffers are reused from one fill to the next.
 pub struct Batch {
     pub binding: Binding,
@@ -23,12 +18,6 @@ pub struct Batch {
 impl Batch {
     pub fn new(binding: &Binding) -> Self {
         Self { binding: binding.clone(), rows: 0, camera: Vec::new(), lidars: vec![Vec::new(); binding.lidars.len()] }
-    }
-
-    /// The most observations that one fill takes.
-    pub fn capacity(&self) -> usize {
-        let affordable = MAX_BATCH_VALUES / self.binding.spec.observation.values();
-        self.binding.fixed_batch.unwrap_or(affordable.clamp(1, BATCH))
     }
 
     /// Rows past the observations, which a fixed batch size may call for, keep what they held.
@@ -64,17 +53,11 @@ impl Batch {
     }
 
     pub fn feeds(&self) -> Result<Vec<Feed<'_>>, Problem> {
-        let (camera, format) = (&self.binding.camera, &self.binding.spec.observation);
-        let (height, width, channels) = (format.height, format.width, format.history * camera.eyes);
-        let shape = if camera.channels_first {
-            vec![self.rows, channels, height, width]
-        } else {
-            vec![self.rows, height, width, channels]
-        };
-        let lidars = self.binding.lidars.iter().zip(&self.lidars);
-        std::iter::once((&camera.name, shape, &self.camera))
-            .chain(lidars.map(|(input, values)| (&input.name, vec![self.rows, input.width], values)))
-            .map(|(name, shape, values)| {
+        let lidars = self.binding.lidars.iter().map(|input| &input.name).zip(&self.lidars);
+        std::iter::once((&self.binding.camera.name, &self.camera))
+            .chain(lidars)
+            .map(|(name, values)| {
+                let shape = self.binding.shape_of(name, self.rows);
                 Ok((name.as_str(), ArrayViewD::from_shape(shape, values).map_err(|error| error.to_string())?))
             })
             .collect()

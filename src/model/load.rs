@@ -5,8 +5,9 @@ use std::path::Path;
 use bytes::Bytes;
 use twox_hash::{XxHash3_64, XxHash3_128};
 
+use super::Engine;
 use super::dialect::{Binding, Description, MAX_DESCRIPTION_BYTES, metadata, policy_file};
-use super::graph::{Graph, MAX_MODEL_BYTES};
+use super::graph::{Graph, MAX_MODEL_BYTES, Obstacle};
 use crate::error::Problem;
 use crate::source::{Checkpoint, Format, Run, Source};
 use crate::{Error, Result};
@@ -32,19 +33,34 @@ impl Descriptions {
         let names = &[metadata::NAME, policy_file::NAME][..if onnx { 2 } else { 1 }];
         // DeepRacer on AWS has one more level than every other layout.
         let levels = if run.folder.ends_with("sagemaker-artifacts/model") { 3 } else { 2 };
+        let mut denied = None;
         for (level, folder) in run.folder.ancestors().take(levels).enumerate() {
             for name in names.iter().rev() {
                 let key = folder.join(name);
                 if level == 0 && !run.files.iter().any(|entry| entry.key == key) {
                     continue;
                 }
-                if let Some(bytes) = source.read_optional(&key, MAX_DESCRIPTION_BYTES)? {
-                    let overrides = level == 0 && *name == policy_file::NAME;
-                    return Ok(Self { found: Some(Description::parse(source.locate(&key), &bytes)?), overrides });
+                match source.read(&key, MAX_DESCRIPTION_BYTES) {
+                    Ok(bytes) => {
+                        let overrides = level == 0 && *name == policy_file::NAME;
+                        return Ok(Self { found: Some(Description::parse(source.locate(&key), &bytes)?), overrides });
+                    }
+                    Err(Error::Missing { .. }) => {}
+                    Err(Error::Denied { file, answer }) => {
+                        let advice = "the models can be listed, so allow these keys to read it too, or give a copy with --metadata";
+                        let error = Error::input(file, format!("{answer}; {advice}"));
+                        // Keys that are limited to one prefix are denied what lies above it, whether or not it is there.
+                        denied = if level == 0 { return Err(error) } else { Some(error) };
+                    }
+                    Err(error) => return Err(error),
                 }
             }
         }
-        if onnx { Ok(Self { found: None, overrides: false }) } else { Err(undescribed(source, &run.checkpoints[0])) }
+        if onnx {
+            Ok(Self { found: None, overrides: false })
+        } else {
+            Err(denied.unwrap_or_else(|| undescribed(source, &run.checkpoints[0])))
+        }
     }
 
     /// Describes every checkpoint by `description`.
@@ -96,6 +112,8 @@ pub struct Model {
     pub(crate) fingerprint: String,
     pub(crate) files: CheckpointFiles,
     pub(crate) graph: Graph,
+    /// The same in the forms that the built-in engine gets right, or why there are none.
+    plain: Result<Graph, Problem>,
     pub(crate) description: Description,
     pub(crate) binding: Binding,
 }
@@ -120,12 +138,39 @@ impl Model {
         let graph = graph.map_err(|problem| Error::input(&file, problem))?;
         let description = descriptions.describe(&graph).map_err(|error| Error::input(&file, error.to_string()))?;
         let description = description.ok_or_else(|| undescribed(source, checkpoint))?;
-        let binding = description.bind(&graph).map_err(|problem| Error::input(&file, problem))?;
-        Ok(Self { file, fingerprint: fingerprint(&files), files, graph, description, binding })
+        let mut binding = description.bind(&graph).map_err(|problem| Error::input(&file, problem))?;
+        let plain = survey(&graph, &mut binding).map_err(|problem| Error::input(&file, problem))?;
+        Ok(Self { file, fingerprint: fingerprint(&files), files, graph, plain, description, binding })
+    }
+
+    pub(crate) fn graph_for(&self, engine: Engine) -> Result<&Graph, Problem> {
+        if engine == Engine::Ort {
+            Ok(&self.graph)
+        } else {
+            self.plain.as_ref().map_err(|problem| engine.refusal(problem))
+        }
     }
 
     /// Puts the checkpoint's name on a problem met while running it.
     pub(crate) fn blame(&self, problem: impl Into<Problem>) -> Error {
         Error::input(&self.file, problem)
+    }
+}
+
+/// Lowers the batch size until the graph fits, and fails if it never does. Gives [`Model::plain`].
+fn survey(graph: &Graph, binding: &mut Binding) -> Result<Result<Graph, Problem>, Problem> {
+    let needed = graph.cut(&[], &Vec::from_iter(binding.outputs.iter().map(|output| output.name.as_str())));
+    loop {
+        let shapes = Vec::from_iter(needed.inputs().iter().map(|port| binding.shape_of(&port.name, binding.most_rows)));
+        match Engine::survey(&needed, &shapes) {
+            Ok(plain) => return Ok(Ok(plain)),
+            Err(Obstacle::TooLarge(_) | Obstacle::Misfit(_))
+                if binding.fixed_batch.is_none() && binding.most_rows > 1 =>
+            {
+                binding.most_rows /= 2;
+            }
+            Err(Obstacle::TooLarge(problem)) => return Err(problem),
+            Err(Obstacle::Misfit(problem) | Obstacle::Unsupported(problem)) => return Ok(Err(problem)),
+        }
     }
 }

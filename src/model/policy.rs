@@ -56,7 +56,8 @@ impl Policy {
     /// Prepares `model` to run on `threads` threads.
     pub fn new(model: &Model, engine: Engine, threads: usize) -> Result<Self> {
         let outputs: Vec<&str> = model.binding.outputs.iter().map(|output| output.name.as_str()).collect();
-        let runner = engine.load(&model.graph.cut(&[], &outputs), threads).map_err(|problem| model.blame(problem))?;
+        let load = |engine: Engine| engine.load(&model.graph_for(engine)?.cut(&[], &outputs), threads);
+        let runner = engine.attempt(load).map_err(|problem| model.blame(problem))?;
         Ok(Self { file: model.file.clone(), runner, batch: Batch::new(&model.binding) })
     }
 
@@ -65,9 +66,14 @@ impl Policy {
         &self.batch.binding.spec
     }
 
+    /// The engine that runs it, which is never [`Engine::Auto`].
+    pub fn engine(&self) -> Engine {
+        self.runner.engine()
+    }
+
     /// How many observations go through the network together. More may be given at once.
     pub fn batch_size(&self) -> usize {
-        self.batch.capacity()
+        self.batch.binding.most_rows
     }
 
     /// Does `work` on the network's own threads, so that no thread has to be woken between the two.
@@ -108,7 +114,7 @@ impl Policy {
             let table = self.batch.table(result)?;
             binding.check_width(head.width(), table.ncols())?;
             let table = table.slice(s![..rows.nrows(), ..]);
-            if !table.iter().all(|value| value.is_finite()) {
+            if !table.rows().into_iter().all(|row| head.can_decide(row.iter().map(|&value| value.into()))) {
                 return Err(
                     "gives NaN or infinite outputs, so training had probably diverged; use an earlier checkpoint"
                         .into(),

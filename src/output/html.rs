@@ -6,7 +6,6 @@ use base64::prelude::{BASE64_STANDARD, Engine as _};
 use image::RgbImage;
 use ndarray::Array2;
 use serde_json::{Value, json};
-use sha2::{Digest, Sha256};
 
 use super::plot::{self, NARROW, WIDE};
 use super::{heat, png, score_text, verdict};
@@ -29,6 +28,7 @@ pub struct Evidence {
     pub track_map: Option<Vec<u8>>,
     pub replay: Option<Vec<u8>>,
     pub scored_on: Option<String>,
+    pub drive: Option<super::steering::Drive>,
     /// What could not be had, as sentences.
     pub left_out: Vec<String>,
 }
@@ -45,7 +45,7 @@ pub fn report(runs: &[RunReport]) -> String {
     let page = json!({
         "version": env!("CARGO_PKG_VERSION"),
         "script": SCRIPT,
-        "script_hash": BASE64_STANDARD.encode(Sha256::digest(SCRIPT)),
+        "script_hash": BASE64_STANDARD.encode(ring::digest::digest(&ring::digest::SHA256, SCRIPT.as_bytes())),
         "curves": { "wide": wide, "narrow": narrow },
         "runs": runs.iter().map(run).collect::<Vec<_>>(),
         "comparisons": comparisons(runs),
@@ -59,7 +59,7 @@ pub fn render(template: &str, page: &Value) -> String {
     filled.expect("the template is valid, and fits the page")
 }
 
-fn embedded(kind: &str, bytes: &[u8]) -> String {
+pub(super) fn embedded(kind: &str, bytes: &[u8]) -> String {
     format!("data:image/{kind};base64,{}", BASE64_STANDARD.encode(bytes))
 }
 
@@ -185,6 +185,8 @@ fn run(report: &RunReport) -> Value {
         "about": about(report),
         "track_map": evidence.track_map.as_ref().map(|bytes| embedded("png", bytes)),
         "replay": evidence.replay.as_ref().map(|bytes| embedded("gif", bytes)),
+        "drive": evidence.drive.as_ref().map(|drive| drive.page()),
+        "driving_notes": curve.driving.as_ref().map(|driving| Vec::from_iter(driving.notes().into_iter().skip(1).take(20))),
         "table": every_checkpoint(summary),
         "leader": summary.pick().map(|(row, _)| {
             let race_time = row.driven.race_time.map_or("–".into(), |time| format!("{time:.1} s"));

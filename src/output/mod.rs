@@ -5,6 +5,7 @@ pub(crate) mod heat;
 pub(crate) mod html;
 pub(crate) mod plot;
 pub(crate) mod replay;
+pub(crate) mod steering;
 pub(crate) mod table;
 pub(crate) mod trace;
 pub(crate) mod track;
@@ -34,4 +35,11 @@ pub(crate) fn png(image: &RgbImage) -> Vec<u8> {
     };
     encode().expect("a non-empty image always encodes into memory");
     bytes
+}
+
+/// Unlike a plot it is not signed, because it is meant to be read as a frame.
+pub(crate) fn frame_png(image: &RgbImage) -> Vec<u8> {
+    let mut bytes = std::io::Cursor::new(Vec::new());
+    image.write_to(&mut bytes, image::ImageFormat::Png).expect("a non-empty image always encodes into memory");
+    bytes.into_inner()
 }

@@ -9,7 +9,7 @@ use crate::metrics::{Basis, Crossover, Ranking, Status, TieBreak};
 use crate::policy::{Axis, Level};
 
 /// With fewer frames of a direction than this, one frame moves its recall by more than five points.
-const FEW_FRAMES: usize = 20;
+pub(crate) const FEW_FRAMES: usize = 20;
 /// Labels are lopsided when one direction has this many times the frames of another.
 const LOPSIDED_RATIO: usize = 4;
 const NAMED_TIES: usize = 5;

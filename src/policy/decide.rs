@@ -67,6 +67,21 @@ impl Decision {
 }
 
 impl Head {
+    /// The car clamps every continuous output, even SAC's.
+    pub(crate) fn as_on_the_car(&self) -> Self {
+        let mut head = self.clone();
+        if let ActionSpace::Continuous { squash, .. } = &mut head.space {
+            *squash = Squash::Clamp;
+        }
+        head
+    }
+
+    /// Whether these outputs are numbers. The logit of an action that is ruled out may be −∞.
+    pub(crate) fn can_decide(&self, mut raw: impl Iterator<Item = f64> + Clone) -> bool {
+        let may_mask = matches!(self.space, ActionSpace::Discrete(_)) && raw.clone().any(f64::is_finite);
+        raw.all(|value| value.is_finite() || may_mask && value == f64::NEG_INFINITY)
+    }
+
     /// The action that a saved [`Decision::choice`] stands for. `None` if this head has no such action.
     pub(crate) fn action_of(&self, choice: f32) -> Option<Action> {
         match &self.space {

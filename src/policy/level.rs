@@ -25,7 +25,9 @@ impl Axis {
     pub fn parse(self, word: &str) -> Option<Level> {
         match (self, word.trim().to_ascii_lowercase().as_str()) {
             (Self::Steer, "left" | "l") | (Self::Accelerate, "brake" | "b") => Some(Level::Low),
-            (Self::Steer, "straight" | "s") | (_, "nothing" | "n") => Some(Level::Neutral),
+            (Self::Steer, "straight" | "s" | "forward" | "center" | "centre") | (_, "nothing" | "n") => {
+                Some(Level::Neutral)
+            }
             (Self::Steer, "right" | "r") | (Self::Accelerate, "accelerate" | "a") => Some(Level::High),
             _ => None,
         }

@@ -38,7 +38,7 @@ impl PolicySpec {
     }
 
     /// The angle under which its actions are STRAIGHT. With `adapt`, a list that has none under `within_deg` has its
-    /// smallest angles counted. It fails if nothing is left that turns.
+    /// smallest angles counted, and one that has nothing else is refused.
     pub(crate) fn straight_within(&self, within_deg: f64, adapt: bool) -> Result<f64, Problem> {
         let size = |action: &Action| match action {
             Action::Drive { steering_deg, .. } => Some(steering_deg.abs()),
@@ -50,10 +50,10 @@ impl PolicySpec {
         };
         let ends = sizes.iter().copied().reduce(f64::min).zip(sizes.iter().copied().reduce(f64::max));
         let Some((smallest, largest)) = ends else { return Ok(within_deg) };
-        if Level::of_steering(largest, within_deg) == Level::STRAIGHT {
+        if adapt && largest < within_deg {
             return Err(format!(
                 "no action steers more than {largest}°, so every one would count as STRAIGHT; if the angles are in \
-                 radians, write them in degrees, and otherwise lower --straight-within"
+                 radians, write them in degrees, and otherwise give --straight-within"
             ));
         }
         // A little above, since a pair of angles may differ in its last digits.

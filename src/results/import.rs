@@ -1,4 +1,4 @@
-//! Reads results back: a results folder, a CSV of scores, or a CSV of driving results.
+//! Reads results back: a results folder, or a CSV of scores.
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -8,19 +8,20 @@ use serde_json::{Map, Value};
 use super::names;
 use crate::error::Problem;
 use crate::files::{self, MB};
-use crate::metrics::curve::{Curve, Driving};
+use crate::metrics::curve::Curve;
 use crate::metrics::summary::{FORMAT, Row, Summary};
 use crate::metrics::{Scores, Settings};
 use crate::source::step_of;
 use crate::table::{self, Table};
 use crate::{Error, Result};
 
-const MEASURES: [&str; 8] =
-    ["score", "mean_score", "mean", "reward", "completion_percentage", "completion", "progress", "lap_time"];
+/// The most rows in a CSV of scores.
+const MAX_ROWS: usize = 10_000;
 
 /// The results folder that `path` is, or that holds it.
 pub fn folder_of(path: &Path) -> PathBuf {
     match path.parent().filter(|_| [names::SUMMARY, names::SCORES].contains(&files::name(path).as_str())) {
+        Some(folder) if folder == "" => ".".into(),
         Some(folder) => folder.into(),
         None => path.into(),
     }
@@ -68,11 +69,16 @@ pub fn read_curve(path: &Path, patience: Option<usize>) -> Result<Curve> {
 }
 
 /// From a `step` column, or else from the number in a `checkpoint` column.
-fn step(table: &Table, row: &table::Line) -> Result<Option<u64>, Problem> {
+pub(super) fn step(table: &Table, row: &table::Line) -> Result<Option<u64>, Problem> {
     let header = &table.rows[0];
     let Some(column) = header.column(&["step"])? else {
         return Ok(header.column(&["checkpoint"])?.and_then(|column| step_of(row.cell(column))));
     };
+    if row.cell(column).contains('_')
+        && let Some(step) = step_of(row.cell(column))
+    {
+        return Ok(Some(step));
+    }
     let whole = |number: f64| match number.fract() == 0.0 && (0.0..1e15).contains(&number) {
         true => Ok(number as u64),
         false => Err(format!("line {}: the step `{}` is not a whole number from 0 up", row.line, row.cell(column))),
@@ -80,11 +86,16 @@ fn step(table: &Table, row: &table::Line) -> Result<Option<u64>, Problem> {
     table.number(row, column)?.map(whole).transpose()
 }
 
-fn has_steps(header: &table::Line) -> bool {
+pub(super) fn has_steps(header: &table::Line) -> bool {
     !header.columns(&["step", "checkpoint"]).is_empty()
 }
 
 fn score_rows(text: &str) -> Result<Vec<Row>, Problem> {
+    if text.lines().filter(|line| line.contains(char::is_alphanumeric)).nth(MAX_ROWS + 100).is_some() {
+        return Err(format!(
+            "has more than {MAX_ROWS} rows, which is over the limit; give it a row for each checkpoint"
+        ));
+    }
     let table = Table::find(text, |row| {
         has_steps(row) && !row.columns(&["confidence"]).is_empty() && !row.columns(&["accuracy"]).is_empty()
     })?
@@ -134,41 +145,6 @@ fn score_rows(text: &str) -> Result<Vec<Row>, Problem> {
     if rows.is_empty() { Err("has a header but no scores".into()) } else { Ok(rows.into_values().collect()) }
 }
 
-/// Reads `step` and a measure such as `score`. Several rows for one step, such as laps, are averaged.
-pub fn read_driving(path: &Path) -> Result<Driving> {
-    driving(&Table::read_text(path)?).map_err(|problem| Error::input(path.display(), problem))
-}
-
-fn driving(text: &str) -> Result<Driving, Problem> {
-    let table = Table::find(text, |row| has_steps(row) && !row.columns(&MEASURES).is_empty())?
-        .ok_or_else(|| format!("needs a step column, and one of {}", MEASURES.join(", ")))?;
-    let header = &table.rows[0];
-    let column = header.column(&MEASURES)?.unwrap_or_default();
-    let measure = header.cell(column).to_lowercase();
-    let spread = header.column(&[&format!("{measure}_sd"), "sd", "std"])?;
-    let mut laps: BTreeMap<u64, Vec<(f64, Option<f64>)>> = BTreeMap::new();
-    for row in table.body() {
-        let step = step(&table, row)?
-            .ok_or_else(|| format!("line {} has no step; number the checkpoints, as in model_5.onnx", row.line))?;
-        if let Some(value) = table.number(row, column)? {
-            laps.entry(step)
-                .or_default()
-                .push((value, spread.map(|column| table.number(row, column)).transpose()?.flatten()));
-        }
-    }
-    let point = |(step, laps): (u64, Vec<(f64, Option<f64>)>)| {
-        let mean = laps.iter().map(|lap| lap.0).sum::<f64>() / laps.len() as f64;
-        let variance = laps.iter().map(|(value, sd)| (value - mean).powi(2) + sd.unwrap_or(0.0).powi(2)).sum::<f64>()
-            / laps.len() as f64;
-        (step, mean, (laps.len() > 1 || laps[0].1.is_some()).then(|| variance.sqrt()))
-    };
-    if laps.is_empty() {
-        Err("has a header but no results".into())
-    } else {
-        Ok(Driving { measure, points: laps.into_iter().map(point).collect() })
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -183,11 +159,5 @@ mod tests {
         {
             assert!(score_rows(&format!("step,confidence,accuracy\n{rows}")).unwrap_err().contains(expected));
         }
-    }
-
-    #[test]
-    fn laps_of_one_checkpoint_are_averaged() {
-        let driving = driving("checkpoint,lap_time\nmodel_5.pb,9\nmodel_5.pb,11\nmodel_2.pb,20").unwrap();
-        assert_eq!(driving.points, [(2, 20.0, None), (5, 10.0, Some(1.0))]);
     }
 }

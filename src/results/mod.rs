@@ -5,8 +5,10 @@
 //! show that drceval wrote it.
 
 mod copies;
+pub mod driving;
 mod folder;
 mod format1;
+mod growth;
 pub mod import;
 mod keep;
 mod laps;

@@ -8,6 +8,7 @@ use std::path::{Path, PathBuf};
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
+use super::growth::Growth;
 use super::{ResultsFolder, import, names, record_file};
 use crate::error::count;
 use crate::files::{self, Draft, Durability, RESULTS_MARKER};
@@ -21,6 +22,8 @@ use crate::policy::Predictions;
 use crate::{Error, Result};
 
 const MANIFEST: &str = "published.json";
+/// The most checkpoints whose new rows are held in memory.
+const MAX_APPENDED: usize = 16;
 /// The summary is written first and moved last, since it is what says whose the other files are.
 const PUBLISHED: [&str; 9] = [
     names::SUMMARY,
@@ -51,6 +54,13 @@ pub struct StillsTables<'a> {
     pub predictions: &'a (dyn Fn(&Row) -> Result<Predictions> + Sync),
 }
 
+/// A file's next contents.
+enum Update {
+    Whole(Draft),
+    /// Rows for the end of `predictions.csv`.
+    Appended(Growth, Vec<u8>),
+}
+
 /// What drceval has written in one folder.
 #[derive(Clone, Default, Serialize, Deserialize)]
 struct Written {
@@ -63,6 +73,9 @@ struct Written {
 pub(super) struct Publisher {
     /// By the folder's path within the results folder.
     folders: BTreeMap<PathBuf, Written>,
+    /// Set before `predictions.csv` is added to.
+    #[serde(default)]
+    growth: Option<Growth>,
     /// The hash of the last `predictions.csv`, and a key for each checkpoint in it.
     #[serde(skip)]
     predictions: (u64, Vec<String>),
@@ -70,7 +83,9 @@ pub(super) struct Publisher {
 
 impl Publisher {
     pub fn open(results: &Path) -> Result<Self> {
-        Ok(record_file::read_json(&results.join(RESULTS_MARKER).join(MANIFEST))?.unwrap_or_default())
+        let publisher: Self = record_file::read_json(&results.join(RESULTS_MARKER).join(MANIFEST))?.unwrap_or_default();
+        publisher.growth.iter().for_each(|growth| growth.undo_if_torn(&results.join(names::PREDICTIONS)));
+        Ok(publisher)
     }
 
     fn save(&self, results: &Path) -> Result<()> {
@@ -116,7 +131,7 @@ impl ResultsFolder {
         let extras = extras.into_iter().map(String::as_str).filter(|name| !PUBLISHED.contains(name));
         let all: Vec<&str> =
             PUBLISHED[..1].iter().copied().chain(extras).chain(PUBLISHED[1..].iter().copied()).collect();
-        let drafts: Vec<(&str, Option<(Draft, u64)>)> =
+        let drafts: Vec<(&str, Option<(Update, u64)>)> =
             all.par_iter().map(|&name| Ok((name, self.draft(&folder, name, tables)?))).collect::<Result<_>>()?;
         let ours: HashSet<&str> = all.into_iter().filter(|name| self.is_ours(within, name)).collect();
 
@@ -134,6 +149,10 @@ impl ResultsFolder {
             }
         }
         self.publisher.folders.insert(within.into(), written);
+        self.publisher.growth = drafts.iter().find_map(|(_, draft)| match draft {
+            Some((Update::Appended(growth, _), _)) => Some(*growth),
+            _ => None,
+        });
         self.publisher.save(self.path())?;
 
         let mut blocked = Vec::new();
@@ -145,7 +164,11 @@ impl ResultsFolder {
                     if name == names::PREDICTIONS {
                         self.publisher.predictions = (hash, prediction_keys(tables.summary));
                     }
-                    draft.place(&path).map_err(|cause| locked(&path, cause))
+                    let placed = match draft {
+                        Update::Whole(draft) => draft.place(&path),
+                        Update::Appended(growth, rows) => growth.append(&path, &rows),
+                    };
+                    placed.map_err(|cause| locked(&path, cause))
                 }
                 None if ours.contains(&name) => fs::remove_file(&path).map_err(|cause| locked(&path, cause)),
                 None => Ok(()),
@@ -156,7 +179,7 @@ impl ResultsFolder {
     }
 
     /// A file's new contents and their hash. `None` if the summary has nothing for it.
-    fn draft(&self, folder: &Path, name: &str, tables: &Tables) -> Result<Option<(Draft, u64)>> {
+    fn draft(&self, folder: &Path, name: &str, tables: &Tables) -> Result<Option<(Update, u64)>> {
         let (summary, path) = (tables.summary, folder.join(name));
         let details = || summary.details.iter().map(|saved| &saved.detail);
         let extra = tables.extras.iter().find(|(path, _)| path == name).map(|(_, bytes)| &bytes[..]);
@@ -173,9 +196,15 @@ impl ResultsFolder {
         if !wanted {
             return Ok(None);
         }
+        if name == names::PREDICTIONS
+            && folder == self.path()
+            && let Some(appended) = self.new_predictions(&path, tables)?
+        {
+            return Ok(Some(appended));
+        }
         let fill = |file: &mut BufWriter<&File>| match name {
             names::SUMMARY => file.write_all(summary.to_json().as_bytes()),
-            names::PREDICTIONS => self.write_predictions(file, &path, tables),
+            names::PREDICTIONS => write_predictions(file, tables, 0),
             names::GROUPS => csv::details(file, summary, |detail| &detail.groups),
             names::STRESS => csv::details(file, summary, |detail| &detail.stress),
             names::PLOT => file.write_all(&png(&plot::run(&Curve::of_summary(summary), plot::WIDE).image())),
@@ -189,26 +218,18 @@ impl ResultsFolder {
         };
         let draft = Draft::new(&path, if extra.is_some() { Durability::Cached } else { Durability::Synced }, fill)?;
         let hash = files::hash(draft.path()).map_err(|cause| Error::write(&path, cause))?;
-        Ok(Some((draft, hash)))
+        Ok(Some((Update::Whole(draft), hash)))
     }
 
-    /// While a run only grows, the rows already written are copied and not formatted again.
-    fn write_predictions(&self, file: &mut impl Write, path: &Path, tables: &Tables) -> io::Result<()> {
-        let ((hash, keys), Some(stills)) = (&self.publisher.predictions, &tables.stills) else { return Ok(()) };
-        let reusable = !keys.is_empty()
-            && prediction_keys(tables.summary).starts_with(keys)
-            && files::hash(path).is_ok_and(|found| found == *hash);
-        if reusable {
-            io::copy(&mut File::open(path)?, file)?;
+    /// While a run only grows, so does its largest table, and the rows that it has are not written again.
+    fn new_predictions(&self, path: &Path, tables: &Tables) -> Result<Option<(Update, u64)>> {
+        let ((hash, keys), mut rows) = (&self.publisher.predictions, Vec::new());
+        let all = prediction_keys(tables.summary);
+        if keys.is_empty() || !all.starts_with(keys) || all.len() > keys.len() + MAX_APPENDED {
+            return Ok(None);
         }
-        let mut table = ::csv::Writer::from_writer(file);
-        if !reusable {
-            table.write_record(stills.layout.header())?;
-        }
-        for row in with_stills(tables.summary).skip(if reusable { keys.len() } else { 0 }) {
-            stills.layout.write(&mut table, &row.checkpoint, &(stills.predictions)(row).map_err(io::Error::other)?)?;
-        }
-        table.flush()
+        write_predictions(&mut rows, tables, keys.len()).map_err(|cause| Error::write(path, cause))?;
+        Ok(Growth::plan(path, *hash, &rows).map(|(growth, hash)| (Update::Appended(growth, rows), hash)))
     }
 
     /// The first `earlier/N` with room for the files that are still to be moved. A move that was cut short resumes.
@@ -290,6 +311,18 @@ impl Summary {
             None
         }
     }
+}
+
+/// From checkpoint number `first` on. The header goes with the very first.
+fn write_predictions(file: impl Write, tables: &Tables, first: usize) -> io::Result<()> {
+    let (Some(stills), mut table) = (&tables.stills, ::csv::Writer::from_writer(file)) else { return Ok(()) };
+    if first == 0 {
+        table.write_record(stills.layout.header())?;
+    }
+    for row in with_stills(tables.summary).skip(first) {
+        stills.layout.write(&mut table, &row.checkpoint, &(stills.predictions)(row).map_err(io::Error::other)?)?;
+    }
+    table.flush()
 }
 
 fn with_stills(summary: &Summary) -> impl Iterator<Item = &Row> {

@@ -5,6 +5,7 @@
 use std::collections::HashMap;
 use std::path::Path;
 
+use super::drive_replay;
 use super::gallery::stem;
 use super::read::load_copy;
 use crate::error::count;
@@ -20,7 +21,7 @@ const MAX_PICTURE_BYTES: u64 = 16 * files::MB;
 
 pub fn gather_evidence(results: &Path, summary: &Summary, engine: Engine) -> Evidence {
     let mut evidence = Evidence::default();
-    let Some((recommended, (row, _))) = summary.recommended.as_ref().zip(summary.pick()) else { return evidence };
+    let Some(row) = summary.order().first().map(|&at| &summary.checkpoints[at]) else { return evidence };
     let written = std::fs::metadata(results.join(names::SUMMARY)).and_then(|about| about.modified());
     evidence.scored_on = written.ok().map(|time| time::UtcDateTime::from(time).date().to_string());
     if summary.race.is_some() {
@@ -28,8 +29,9 @@ pub fn gather_evidence(results: &Path, summary: &Summary, engine: Engine) -> Evi
         evidence.track_map = read(&Path::new(names::MAPS).join(format!("{}.png", stem(&row.checkpoint))));
         evidence.replay = read(Path::new(names::REPLAY));
     }
-    let wanted = || recommended.worst_frames.iter().chain(&summary.suspect_frames);
-    if wanted().next().is_none() {
+    let worst = summary.recommended.as_ref().map_or(&[][..], |pick| &pick.worst_frames);
+    let wanted = || worst.iter().chain(&summary.suspect_frames);
+    if wanted().next().is_none() && summary.frames.path.is_none() {
         return evidence;
     }
     if summary.frames.builtin_version.is_some_and(|version| version != builtin::VERSION) {
@@ -44,31 +46,35 @@ pub fn gather_evidence(results: &Path, summary: &Summary, engine: Engine) -> Evi
     };
     let places: HashMap<String, usize> = frames.hashes.iter().map(|hash| format!("{hash:016x}")).zip(0..).collect();
     evidence.pictures = wanted()
-        .filter_map(|note| Some((note.hash.clone(), frames.picture(*places.get(&note.hash)?).to_image())))
+        .filter_map(|note| Some((note.hash.clone(), frames.picture(*places.get(&note.hash)?).ok()?.to_image())))
         .collect();
     let changed = wanted().filter(|note| !places.contains_key(&note.hash)).count();
     if changed > 0 {
         evidence.left_out.push(format!("{} changed after scoring, and can't be shown.", count(changed, "picture")));
     }
 
-    let Some(model) = checkpoint(results, summary, row) else {
-        let name = &row.checkpoint;
-        evidence.left_out.push(format!(
-            "The heat maps are left out, because {name} is no longer on this machine where it was scored."
-        ));
-        return evidence;
-    };
-    let explain = |mut explainer: Explainer| {
-        let found = recommended.worst_frames.iter().filter_map(|note| places.get_key_value(&note.hash));
-        found.map(|(hash, &at)| Ok((hash.clone(), explainer.explain(Observation::of(&frames.grey(at)))?.map))).collect()
-    };
-    match Explainer::new(&model, engine, summary.settings.straight_within_deg).and_then(explain) {
-        Ok(maps) => evidence.maps = maps,
-        Err(error) => {
+    let model = checkpoint(results, summary, row);
+    let mut explainer = model.as_ref().map(|model| Explainer::new(model, engine, summary.settings.straight_within_deg));
+    let maps = explainer.as_mut().map(|explainer| {
+        let explainer = explainer.as_mut().map_err(|error| error.clone())?;
+        let found = worst.iter().filter_map(|note| places.get_key_value(&note.hash));
+        found
+            .map(|(hash, &at)| Ok((hash.clone(), explainer.explain(Observation::of(&frames.grey(at)?))?.map)))
+            .collect::<Result<_>>()
+    });
+    match maps.zip(model.as_ref()) {
+        Some((Ok(maps), _)) => evidence.maps = maps,
+        Some((Err(error), model)) => {
             let problem = error.to_string().replace(&format!("{}:", model.file), &row.checkpoint);
             evidence.left_out.push(format!("The heat maps are left out: {problem}."));
         }
+        None => evidence.left_out.push(format!(
+            "The heat maps are left out, because {} is no longer on this machine where it was scored.",
+            row.checkpoint
+        )),
     }
+    evidence.drive =
+        drive_replay::gather(results, summary, &frames, explainer.and_then(Result::ok).as_mut()).ok().flatten();
     evidence
 }
 
@@ -89,7 +95,7 @@ fn checkpoint(results: &Path, summary: &Summary, row: &Row) -> Option<Model> {
     let load = |path: &Path| load_copy(path, Some(&row.checkpoint), &description).ok();
     places
         .iter()
-        .filter(|path| path.is_file())
+        .filter(|path| path.ancestors().any(Path::is_file))
         .filter_map(|path| load(path))
         .find(|model| model.fingerprint == row.fingerprint)
 }

@@ -43,7 +43,7 @@ impl Job {
             laps: LapOptions::default(),
             adapt_straight: true,
             description: None,
-            engine: Engine::best(),
+            engine: Engine::Auto,
             stress: false,
             settings: Settings::default(),
             keep: Keep::default(),

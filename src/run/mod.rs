@@ -4,6 +4,7 @@
 
 mod bench;
 mod conclude;
+mod drive_replay;
 mod evidence;
 mod field;
 mod gallery;

@@ -13,7 +13,7 @@ use crate::frames::perturb::Condition;
 use crate::frames::{FrameIndex, FrameSet};
 use crate::metrics::evidence::{is_one_sided, units};
 use crate::metrics::{Judge, Scorecard, Settings, Truth};
-use crate::model::{Model, Setup};
+use crate::model::{Engine, Model, Setup};
 use crate::policy::{Axis, Predictions};
 use crate::results::{ResultsFolder, StillsRecords};
 use crate::{Error, Result, files};
@@ -35,7 +35,9 @@ pub struct Stills {
     pub index: FrameIndex,
     /// Equal for the same pictures with the same labels, in any order.
     pub frames_id: String,
-    /// An order for the samples that does not depend on the order of the rows.
+    /// The samples that are scored: the labelled ones, or all if none is. Scorecards count only these.
+    pub scored: Vec<usize>,
+    /// An order for those that does not depend on the order of the rows.
     pub order: Vec<usize>,
     records: StillsRecords,
     /// Decoded only when a network has to see them.
@@ -72,7 +74,10 @@ impl Stills {
         };
         let records = folder.stills(&setup.wiring, &index.hashes)?;
         let faults = records.faults.iter().map(|fault| format!("{fault}, so the outputs beside it can't be used."));
+        let (samples, is_labelled) = (&job.labels.samples, job.labels.is_labelled());
+        let scored: Vec<usize> = (0..samples.len()).filter(|&at| !is_labelled || samples[at].steer.is_some()).collect();
         let (frames_id, order) = identify(job, &index);
+        let order = order.iter().filter_map(|at| scored.binary_search(at).ok()).collect();
         let labels: Vec<_> = job.labels.samples.iter().filter_map(|sample| sample.steer).collect();
         let stress = match () {
             () if job.stress => Condition::all(),
@@ -82,6 +87,7 @@ impl Stills {
         Ok(Self {
             settings,
             stress,
+            scored,
             faults: Mutex::new(faults.collect()),
             setup,
             index,
@@ -116,12 +122,12 @@ impl Stills {
 
     pub fn judge(&self, job: &Job) -> &Judge {
         self.judge.get_or_init(|| {
-            let samples = &job.labels.samples;
+            let samples = Vec::from_iter(self.scored.iter().map(|&at| &job.labels.samples[at]));
             let along = |axis| samples.iter().map(|sample| sample.label(axis)).collect();
             let groups = samples.iter().map(|sample| sample.group.clone()).collect();
             let (steer, accelerate) = (along(Axis::Steer), along(Axis::Accelerate));
             let episodes: Vec<_> = samples.iter().map(|sample| sample.episode.as_deref()).collect();
-            let pieces = self.index.pieces.clone();
+            let pieces = Vec::from_iter(self.scored.iter().map(|&at| self.index.pieces[at]));
             Judge::new(Truth { steer, accelerate, groups, units: units(&episodes, &pieces), pieces }, self.settings)
         })
     }
@@ -151,8 +157,9 @@ impl Stills {
 
     /// Whether running the checkpoint would add nothing.
     pub fn is_done(&self, job: &Job, name: &str, fingerprint: &str) -> bool {
-        self.saved(name, fingerprint)
-            .is_some_and(|saved| saved.engine == job.engine.name() && saved.conditions >= self.stress.len())
+        self.saved(name, fingerprint).is_some_and(|saved| {
+            (job.engine == Engine::Auto || saved.engine == job.engine.name()) && saved.conditions >= self.stress.len()
+        })
     }
 
     /// How many frames one checkpoint is run on.
@@ -187,7 +194,10 @@ impl Stills {
             if self.cards.get(fingerprint).is_some_and(|(scored, _)| *scored == saved) {
                 return None;
             }
-            Some((fingerprint.to_owned(), (saved, self.record(name, fingerprint)?.score(&self.setup.spec, judge))))
+            Some((
+                fingerprint.to_owned(),
+                (saved, self.record(name, fingerprint)?.score(&self.setup.spec, judge, &self.scored)),
+            ))
         };
         let cards: Vec<_> = checkpoints.par_iter().filter_map(score).collect();
         self.cards.extend(cards);

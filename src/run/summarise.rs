@@ -77,7 +77,7 @@ fn ranked(job: &Job, run: RunInfo, rows: Vec<Row>, times: &[Times], race: Option
     let summary = Summary {
         format: FORMAT,
         run,
-        engine: job.engine.name().into(),
+        engine: rows.last().map(|row| row.engine.clone()).unwrap_or_default(),
         frames: Default::default(),
         settings: job.settings,
         baseline: None,

@@ -37,12 +37,19 @@ impl Witness<'_> {
                 Collection::Builtin => None,
             },
             builtin_version: (job.labels.collection == Collection::Builtin).then_some(builtin::VERSION),
-            count: job.labels.samples.len(),
+            count: stills.scored.len(),
             units: truth.units.iter().max().map_or(0, |last| last + 1),
             label_counts,
         };
         summary.notes =
             [&stills.setup.assumptions[..], &summary.notes, &job.labels.notes, &stills.index.notes].concat();
+        let unlabelled = job.labels.samples.len() - stills.scored.len();
+        if unlabelled > 0 {
+            let stressed = if job.stress { " Stress uses them too." } else { "" };
+            summary
+                .notes
+                .push(format!("The scores leave out {} with no label.{stressed}", crate::count(unlabelled, "frame")));
+        }
         if stills.settings != job.settings {
             summary.notes.push(format!(
                 "No action steers less than {}°, so the smallest angles count as STRAIGHT. Change that with --straight-within.",
@@ -91,6 +98,7 @@ impl Witness<'_> {
     }
 
     fn note(&self, sample: usize, predicted: Level, label: Level, strength: Option<f64>) -> FrameNote {
+        let sample = self.stills.scored[sample];
         FrameNote {
             image: self.job.labels.samples[sample].image.clone(),
             hash: format!("{:016x}", self.stills.index.hashes[sample]),
@@ -104,6 +112,7 @@ impl Witness<'_> {
         let spec = &self.stills.setup.spec;
         let predictions = self.stills.predictions(&row.checkpoint, &row.fingerprint).ok()?;
         let decisions = predictions.decisions(spec, spec.steering(), self.stills.settings.straight_within_deg);
+        let decisions = Vec::from_iter(self.stills.scored.iter().map(|&at| &decisions[at]));
         let mut wrong: Vec<usize> = (0..labels.len()).filter(|&at| decisions[at].level != labels[at]).collect();
         let badness = |at: usize| {
             let sureness = decisions[at].confidence().or(decisions[at].steering_deg().map(f64::abs));

@@ -225,10 +225,12 @@ mod real {
             Pose { at: nose, heading_rad: number(at, "yaw").to_radians() }.moved(-NOSE_M, 0.0, 0.0)
         };
         let drives = |at: usize| rows[at]["episode_status"] == "in_progress";
-        let drive = |state, at: usize| step(state, Command::of(number(at, "steer"), number(at, "throttle"), 3.0), car, 0.0);
+        let drive =
+            |state, at: usize| step(state, Command::of(number(at, "steer"), number(at, "throttle"), 3.0), car, 0.0);
         let (mut state, mut errors) = (State::default(), Vec::new());
         for first in 0..rows.len() - 15 {
-            let is_timely = (number(first + 15, "tstamp") - number(first, "tstamp") - 15.0 * car.step_s()).abs() <= 0.045;
+            let is_timely =
+                (number(first + 15, "tstamp") - number(first, "tstamp") - 15.0 * car.step_s()).abs() <= 0.045;
             if (first..first + 15).all(drives) && is_timely {
                 let end = (first..first + 15).fold(State { pose: pose(first), ..state }, drive).pose;
                 errors.push(100.0 * end.point(NOSE_M, 0.0).distance(pose(first + 15).point(NOSE_M, 0.0)));
@@ -242,9 +244,16 @@ mod real {
     #[ignore = "needs real data"]
     fn open_loop_the_cars_follow_held_out_traces() {
         let data = std::path::PathBuf::from(std::env::var_os("DRCEVAL_DATA").expect("DRCEVAL_DATA names the data"));
-        for (car, prefix, limits) in [(Car::Classic, "A-", [7.8, 20.0]), (Car::ClassicV5, "B-", [11.0, 28.0]), (Car::Harmonic, "C-", [8.0, 19.0])] {
+        for (car, prefix, limits) in [
+            (Car::Classic, "A-", [7.8, 20.0]),
+            (Car::ClassicV5, "B-", [11.0, 28.0]),
+            (Car::Harmonic, "C-", [8.0, 19.0]),
+        ] {
             let mut all = Vec::new();
-            for path in crate::files::children(&data.join("traces/held-out")).iter().filter(|path| crate::files::name(path).starts_with(prefix)) {
+            for path in crate::files::children(&data.join("traces/held-out"))
+                .iter()
+                .filter(|path| crate::files::name(path).starts_with(prefix))
+            {
                 let rows: Vec<_> = csv::Reader::from_path(path).unwrap().deserialize().map(Result::unwrap).collect();
                 all.extend(errors(&rows, car));
             }
@@ -252,7 +261,10 @@ mod real {
             let found = [all[all.len() / 2], all[all.len() * 9 / 10]];
             println!("{car:?}: median and 90th percentile {found:.2?} cm in {} windows", all.len());
             // The published figures have two digits.
-            assert!(found.iter().zip(limits).all(|(found, limit)| *found < limit + if limit < 10.0 { 0.05 } else { 0.5 }), "{car:?}");
+            assert!(
+                found.iter().zip(limits).all(|(found, limit)| *found < limit + if limit < 10.0 { 0.05 } else { 0.5 }),
+                "{car:?}"
+            );
         }
     }
 }

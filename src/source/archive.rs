@@ -1,18 +1,19 @@
-//! The `.tar.gz` that the car and the console use. Members are read into memory, never unpacked.
+//! Archives: tar, gzipped or not, and ZIP, told apart by their first bytes. Each is read once, and never unpacked.
 
 use std::collections::BTreeMap;
-use std::fs::File;
-use std::io::{self, Read, Write};
+use std::io::{self, BufRead, BufReader, Read, Seek, Write};
 use std::path::{Component, Path, PathBuf};
 
-use bytes::{Buf, Bytes};
+use bytes::Bytes;
 use flate2::Compression;
-use flate2::read::MultiGzDecoder;
+use flate2::bufread::GzDecoder;
 use flate2::write::GzEncoder;
 use twox_hash::XxHash3_64;
 
 use super::{Depth, ListedFile, Store};
 use crate::files::{self, MB};
+use crate::model::graph::MAX_MODEL_BYTES;
+use crate::spool::{Held, Spool};
 use crate::{Error, Result};
 
 /// The most that an archive may expand to.
@@ -20,11 +21,33 @@ const MAX_EXPANDED_BYTES: u64 = 4096 * MB;
 const MAX_MEMBERS: usize = 200_000;
 /// The largest archive that is fetched from S3, where it has to be held in memory.
 pub(super) const MAX_DOWNLOAD_BYTES: u64 = 1024 * MB;
-/// Members are kept from the first pass up to this much. Later ones are inflated again when read.
-const CACHE_BYTES: u64 = 128 * MB;
 
+#[derive(Clone, Copy)]
+enum Packing {
+    Gzip,
+    Tar,
+    Zip,
+}
+
+impl Packing {
+    fn of(start: &[u8]) -> Option<Self> {
+        match start {
+            [0x1f, 0x8b, ..] => Some(Self::Gzip),
+            [b'P', b'K', 3 | 5, 4 | 6, ..] => Some(Self::Zip),
+            _ => (start.get(257..262) == Some(b"ustar")).then_some(Self::Tar),
+        }
+    }
+}
+
+/// By its name.
 pub fn is_archive(path: &Path) -> bool {
-    files::has_extension(path, &["gz", "tgz"])
+    files::has_extension(path, &["gz", "tgz", "tar", "zip"])
+}
+
+/// By its first bytes.
+pub(super) fn holds_archive(path: &Path) -> bool {
+    let packing = |file| Packing::of(BufReader::new(file).fill_buf().ok()?);
+    path.is_file() && std::fs::File::open(path).ok().and_then(packing).is_some()
 }
 
 /// Writes the archive that the car loads.
@@ -43,89 +66,147 @@ pub fn write_for_car(out: impl Write, model: &[u8], metadata: &[u8]) -> io::Resu
     archive.into_inner()?.finish().map(drop)
 }
 
-pub(super) enum Packed {
-    File(PathBuf),
-    Memory(Bytes),
-}
+/// Gzip streams one after another, up to the end or to the zeros that some writers pad with.
+struct Inflater<R>(Option<GzDecoder<R>>);
 
-impl Packed {
-    fn inflate(&self) -> io::Result<impl Read> {
-        let packed: Box<dyn Read> = match self {
-            Self::File(path) => Box::new(File::open(path)?),
-            Self::Memory(bytes) => Box::new(bytes.clone().reader()),
-        };
-        Ok(MultiGzDecoder::new(packed))
+impl<R: BufRead> Read for Inflater<R> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        while let Some(stream) = &mut self.0 {
+            match stream.read(buffer)? {
+                0 if !buffer.is_empty() => {
+                    let goes_on = stream.get_mut().fill_buf()?.first().is_some_and(|&byte| byte != 0);
+                    self.0 = self.0.take().filter(|_| goes_on).map(|done| GzDecoder::new(done.into_inner()));
+                }
+                count => return Ok(count),
+            }
+        }
+        Ok(0)
     }
 }
 
+#[derive(Clone)]
 struct Member {
-    offset: u64,
     size: u64,
     stamp: String,
     written_ns: u64,
-    bytes: Option<Bytes>,
+    /// `None` for a kind of file that is never read, or a link that leads nowhere.
+    held: Option<Held>,
 }
 
 pub(super) struct Archive {
-    packed: Packed,
     location: String,
     members: BTreeMap<PathBuf, Member>,
+    spool: Spool,
+    expanded: u64,
 }
 
-fn damaged(location: &str, cause: io::Error) -> Error {
-    let cause: String = cause.to_string().chars().take_while(|letter| !letter.is_control()).take(80).collect();
-    Error::input(location, format!("is not a whole .tar.gz archive ({cause}); download it again"))
+/// A member's path, which can't lead out of the archive.
+fn key_of(path: &Path) -> PathBuf {
+    let mut key = PathBuf::new();
+    for part in path.components() {
+        match part {
+            Component::Normal(name) => key.push(name),
+            Component::ParentDir => drop(key.pop()),
+            _ => {}
+        }
+    }
+    key
 }
 
 impl Archive {
-    pub fn open(packed: Packed, location: String) -> Result<Self> {
-        let failed = |cause| damaged(&location, cause);
-        let too_big = || {
-            let limit = MAX_EXPANDED_BYTES / MB;
-            let problem =
-                format!("expands past the limit of {limit} MB or {MAX_MEMBERS} files; unpack it and score the folder");
-            Error::input(&location, problem)
-        };
-        let mut tar = tar::Archive::new(packed.inflate().map_err(failed)?.take(MAX_EXPANDED_BYTES + 1));
-        let (mut members, mut cached) = (BTreeMap::new(), 0);
-        for (number, entry) in tar.entries().map_err(failed)?.enumerate() {
-            let mut entry = entry.map_err(failed)?;
-            let (offset, size) = (entry.raw_file_position(), entry.size());
-            if offset.saturating_add(size) > MAX_EXPANDED_BYTES || number >= MAX_MEMBERS {
-                return Err(too_big());
-            }
-            if !entry.header().entry_type().is_file() {
-                continue;
-            }
-            let path = entry.path().map_err(failed)?;
-            let key: PathBuf = path.components().filter(|part| matches!(part, Component::Normal(_))).collect();
-            if super::Format::of(&key).is_some() {
-                files::check_size(format!("{location}/{}", key.display()), size, crate::model::graph::MAX_MODEL_BYTES)?;
-            }
-            let mut bytes = None;
-            if files::has_extension(&key, &["pb", "onnx", "json"]) && cached + size <= CACHE_BYTES {
-                cached += size;
-                bytes = Some(read_exactly(&mut entry, size).map_err(failed)?);
+    pub fn open(packed: impl Read + Seek, location: String) -> Result<Self> {
+        let mut archive = Self { location, members: BTreeMap::new(), spool: Spool::default(), expanded: 0 };
+        let mut packed = BufReader::with_capacity(1 << 18, packed);
+        let start = packed.fill_buf().map_err(|cause| archive.damaged(cause))?;
+        files::refuse_pointer(&archive.location, start)?;
+        match Packing::of(start) {
+            Some(Packing::Gzip) => archive.read_tar(Inflater(Some(GzDecoder::new(packed))))?,
+            Some(Packing::Tar) => archive.read_tar(packed)?,
+            Some(Packing::Zip) => archive.read_zip(packed)?,
+            None => return Err(archive.damaged("it is not gzip, tar or ZIP")),
+        }
+        Ok(archive)
+    }
+
+    fn damaged(&self, cause: impl ToString) -> Error {
+        let cause: String = cause.to_string().chars().take_while(|letter| !letter.is_control()).take(80).collect();
+        Error::input(&self.location, format!("is not a whole archive ({cause}); download it again"))
+    }
+
+    fn too_big(&self) -> Error {
+        let limit = MAX_EXPANDED_BYTES / MB;
+        Error::input(
+            &self.location,
+            format!("expands past the limit of {limit} MB or {MAX_MEMBERS} files; unpack it and score the folder"),
+        )
+    }
+
+    fn add(&mut self, key: PathBuf, (size, written_s): (u64, u64), contents: impl Read) -> Result<()> {
+        self.expanded = self.expanded.saturating_add(size);
+        if self.expanded > MAX_EXPANDED_BYTES || self.members.len() >= MAX_MEMBERS {
+            return Err(self.too_big());
+        }
+        let mut member =
+            Member { size, stamp: String::new(), written_ns: written_s.saturating_mul(1_000_000_000), held: None };
+        let is_bulk = files::has_extension(&key, &["csv", "mp4", "pkl"]) || files::name(&key).contains(".ckpt.");
+        if size <= MAX_MODEL_BYTES && (!is_bulk || super::Format::of(&key).is_some()) {
+            // Reading past its end has its checksum verified.
+            let mut bytes = Vec::with_capacity(size as usize + 1);
+            contents.take(size + 1).read_to_end(&mut bytes).map_err(|cause| self.damaged(cause))?;
+            if bytes.len() as u64 != size {
+                return Err(self.damaged("a file in it is cut short"));
             }
             // Times in an archive are often all the same, so they can't vouch for contents.
-            let stamp = bytes.as_deref().map(|bytes| format!("{:x}", XxHash3_64::oneshot(bytes))).unwrap_or_default();
-            let written_ns = entry.header().mtime().unwrap_or_default().saturating_mul(1_000_000_000);
-            members.insert(key, Member { offset, size, stamp, written_ns, bytes });
+            member.stamp = format!("{:x}", XxHash3_64::oneshot(&bytes));
+            member.held = Some(self.spool.put(bytes.into())?);
+        }
+        self.members.insert(key, member);
+        Ok(())
+    }
+
+    fn read_tar(&mut self, stream: impl Read) -> Result<()> {
+        let (mut tar, mut links) = (tar::Archive::new(stream.take(MAX_EXPANDED_BYTES + 1)), Vec::new());
+        for entry in tar.entries().map_err(|cause| self.damaged(cause))? {
+            let entry = entry.map_err(|cause| self.damaged(cause))?;
+            let (key, kind) =
+                (key_of(&entry.path().map_err(|cause| self.damaged(cause))?), entry.header().entry_type());
+            match entry.link_name().ok().flatten() {
+                _ if links.len() >= MAX_MEMBERS => return Err(self.too_big()),
+                Some(target) if kind.is_hard_link() => links.push((key_of(&target), key)),
+                Some(target) if kind.is_symlink() => links.push((key_of(&key.with_file_name("").join(target)), key)),
+                _ if kind.is_file() || kind.is_gnu_sparse() || kind.is_contiguous() => {
+                    self.add(key, (entry.size(), entry.header().mtime().unwrap_or_default()), entry)?;
+                }
+                _ => {}
+            }
         }
         // Reading to the end verifies the checksum, without which damaged weights would pass unseen.
         let mut rest = tar.into_inner();
-        io::copy(&mut rest, &mut io::sink()).map_err(failed)?;
-        if rest.limit() == 0 {
-            return Err(too_big());
+        io::copy(&mut rest, &mut io::sink()).map_err(|cause| self.damaged(cause))?;
+        for (target, key) in links {
+            let broken = Member { size: 0, stamp: String::new(), written_ns: 0, held: None };
+            self.members.insert(key, self.members.get(&target).cloned().unwrap_or(broken));
         }
-        drop(rest);
-        Ok(Self { packed, location, members })
+        if rest.limit() == 0 { Err(self.too_big()) } else { Ok(()) }
     }
-}
 
-fn read_exactly(reader: &mut impl Read, size: u64) -> io::Result<Bytes> {
-    let mut bytes = vec![0; size as usize];
-    reader.read_exact(&mut bytes).map(|()| bytes.into())
+    fn read_zip(&mut self, packed: impl Read + Seek) -> Result<()> {
+        let mut zip = zip::ZipArchive::new(packed).map_err(|cause| self.damaged(cause))?;
+        for at in 0..zip.len() {
+            let entry = zip.by_index(at).map_err(|cause| match cause {
+                zip::result::ZipError::Io(cause) => self.damaged(cause),
+                other => Error::input(
+                    &self.location,
+                    format!("is a ZIP file that can't be read here ({other}); unzip it and score the folder"),
+                ),
+            })?;
+            if entry.is_file() {
+                let name = String::from_utf8_lossy(entry.name_raw()).replace('\\', "/");
+                self.add(key_of(name.as_ref()), (entry.size(), 0), entry)?;
+            }
+        }
+        Ok(())
+    }
 }
 
 impl Store for Archive {
@@ -145,12 +226,7 @@ impl Store for Archive {
     fn read(&self, key: &Path, limit: u64) -> Result<Bytes> {
         let member = self.members.get(key).ok_or_else(|| Error::Missing { file: self.locate(key) })?;
         files::check_size(self.locate(key), member.size, limit)?;
-        let inflate_again = || {
-            let mut stream = self.packed.inflate()?;
-            io::copy(&mut stream.by_ref().take(member.offset), &mut io::sink())?;
-            read_exactly(&mut stream, member.size)
-        };
-        member.bytes.clone().map_or_else(inflate_again, Ok).map_err(|cause| damaged(&self.location, cause))
+        self.spool.get(member.held.as_ref().ok_or_else(|| Error::Missing { file: self.locate(key) })?)
     }
 
     fn locate(&self, key: &Path) -> String {

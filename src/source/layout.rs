@@ -1,6 +1,7 @@
 //! Picks one run's checkpoints out of a listing, amid whatever else lies there.
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 use std::path::{Path, PathBuf};
 
 use super::{ListedFile, Source};
@@ -40,20 +41,55 @@ pub struct Checkpoint {
     series: String,
 }
 
-/// Splits a file name into its series and its step.
+/// Words that say what the number after them is.
+const COUNTERS: [&str; 4] = ["step", "epoch", "iter", "iteration"];
+const MEASURES: [&str; 6] = ["loss", "acc", "accuracy", "reward", "score", "mse"];
+
+/// Where each number lies, with any decimals.
+fn numbers(stem: &str) -> Vec<Range<usize>> {
+    let (bytes, mut found) = (stem.as_bytes(), Vec::<Range<usize>>::new());
+    for at in (0..bytes.len()).filter(|&at| bytes[at].is_ascii_digit()) {
+        match found.last_mut() {
+            Some(last) if last.end == at => last.end += 1,
+            Some(last) if &bytes[last.end..at] == b"." && !stem[last.clone()].contains('.') => last.end = at + 1,
+            _ => found.push(at..at + 1),
+        }
+    }
+    found
+}
+
+/// Splits a file name into its series and its step. Figures that change with the step, such as a loss, are no part of
+/// the series.
 fn split(path: &Path) -> (String, Option<u64>) {
     let stem = path.file_stem().unwrap_or_default().to_string_lossy().to_lowercase();
-    let is_digit = |letter: char| letter.is_ascii_digit();
-    // A converter's suffix, as in model_3_fp32, is not the step.
-    let after_model = stem.strip_prefix("model_").filter(|rest| rest.starts_with(is_digit));
-    let end = after_model
-        .map(|rest| stem.len() - rest.trim_start_matches(is_digit).len())
-        .or(stem.rfind(is_digit).map(|last| last + 1));
-    let numbered = end.and_then(|end| {
-        let head = stem[..end].trim_end_matches(is_digit);
-        Some((format!("{head}#{}", &stem[end..]), Some(stem[head.len()..end].parse().ok()?)))
+    let all = numbers(&stem);
+    let follows = |number: &Range<usize>, words: &[&str]| {
+        words.iter().any(|word| stem[..number.start].trim_end_matches(['_', '-', '=', '.', ' ']).ends_with(word))
+    };
+    let whole = || all.iter().filter(|number| !stem[(*number).clone()].contains('.') && !follows(number, &MEASURES));
+    // A converter's suffix, as in model_3_fp32, is not the step, and nor is the count in the trainer's 3_Step-6300.
+    let trainers = whole().find(|number| {
+        &stem[..number.start] == "model_" || number.start == 0 && stem[number.end..].starts_with("_step-")
     });
-    numbered.unwrap_or((stem, None))
+    let chosen = trainers.or(whole().rfind(|number| follows(number, &COUNTERS))).or(whole().next_back()).cloned();
+    let last_digits = || {
+        all.last().map(|last| stem[..last.end].trim_end_matches(|letter: char| letter.is_ascii_digit()).len()..last.end)
+    };
+    let Some((place, step)) =
+        chosen.or_else(last_digits).and_then(|place| Some((place.clone(), stem[place].parse().ok()?)))
+    else {
+        return (stem, None);
+    };
+    let varies = |number: &&Range<usize>| {
+        let is_later_decimal = number.start > place.start && stem[(*number).clone()].contains('.');
+        !number.contains(&place.start) && (is_later_decimal || follows(number, &COUNTERS) || follows(number, &MEASURES))
+    };
+    let mut marks: Vec<(&Range<usize>, &str)> =
+        all.iter().filter(varies).map(|number| (number, "~")).chain([(&place, "#")]).collect();
+    marks.sort_by_key(|(range, _)| std::cmp::Reverse(range.start));
+    let mut series = stem.clone();
+    marks.into_iter().for_each(|(range, mark)| series.replace_range(range.clone(), mark));
+    (series, Some(step))
 }
 
 /// The step in a checkpoint's file name.
@@ -275,6 +311,13 @@ mod tests {
             ("MODEL_007.ONNX", "model_#", Some(7)),
             ("run2-é3-final.onnx", "run2-é#-final", Some(3)),
             ("model_3_fp32.onnx", "model_#_fp32", Some(3)),
+            ("3_Step-6300.ckpt", "#_step-~", Some(3)),
+            ("epoch=05-val_loss=0.32.onnx", "epoch=#-val_loss=~", Some(5)),
+            ("weights.12-0.45.onnx", "weights.#-~", Some(12)),
+            ("loss_1.5_epoch_7_fp16.onnx", "loss_~_epoch_#_fp16", Some(7)),
+            ("epoch=3-step=1200.onnx", "epoch=~-step=#", Some(1200)),
+            ("lr0.001-15.onnx", "lr0.001-#", Some(15)),
+            ("v1.5.onnx", "v1.#", Some(5)),
             ("model.pb", "model", None),
             ("99999999999999999999999.pb", "99999999999999999999999", None),
         ] {

@@ -77,17 +77,26 @@ pub struct Source {
 }
 
 impl Source {
-    /// Opens a checkpoint, a folder, a `.tar.gz` or an `s3://` address. A folder need not exist yet.
+    /// Opens a checkpoint, a folder, an archive, a path inside one, or an `s3://` address. A folder need not exist yet.
     pub fn open(location: &Path, s3: &S3Options) -> Result<Self> {
         if let Some(address) = location.to_str().and_then(|text| text.strip_prefix("s3://")) {
             let (bucket, prefix) = address.split_once('/').unwrap_or((address, ""));
             let (store, key) = (s3::S3::connect(bucket, s3)?, PathBuf::from(prefix.trim_matches('/')));
-            if archive::is_archive(&key) {
-                let bytes = store.read(&key, archive::MAX_DOWNLOAD_BYTES)?;
-                return Self::archive(archive::Packed::Memory(bytes), &key, store.locate(&key));
+            if let Some(outer) = key.ancestors().filter(|outer| archive::is_archive(outer)).last() {
+                let packed = std::io::Cursor::new(store.read(outer, archive::MAX_DOWNLOAD_BYTES)?);
+                return Ok(Self::archive(archive::Archive::open(packed, store.locate(outer))?, outer, &key));
             }
             let is_file = Format::of(&key).is_some();
             return Ok(Self::new(Box::new(store), Kind::S3, key, is_file, bucket.into()));
+        }
+        let is_packed = |path: &&Path| path.is_file() && archive::is_archive(path) || archive::holds_archive(path);
+        if let Some(outer) = location.ancestors().find(is_packed).filter(|outer| Format::of(outer).is_none()) {
+            let packed = std::fs::File::open(outer).map_err(|cause| Error::read(outer, cause))?;
+            return Ok(Self::archive(
+                archive::Archive::open(packed, resolve_folder(outer).display().to_string())?,
+                outer,
+                location,
+            ));
         }
         if location.is_dir() || !location.exists() && Format::of(location).is_none() && !archive::is_archive(location) {
             folder::refuse_minio_object(location)?;
@@ -100,17 +109,12 @@ impl Source {
             ));
         }
         std::fs::metadata(location).map_err(|cause| Error::read(location, cause))?;
-        // The name is left alone, since a link's own name may be what carries the step.
-        let path = files::resolve(location.parent().filter(|up| up != &Path::new("")).unwrap_or(Path::new(".")))
-            .join(location.file_name().unwrap_or_default());
-        if archive::is_archive(&path) {
-            return Self::archive(archive::Packed::File(path.clone()), &path, path.display().to_string());
-        }
+        let path = resolve_folder(location);
         if Format::of(&path).is_none() {
-            let problem = match files::name(&path).contains(".ckpt") && !files::name(&path).ends_with(".zip") {
+            let problem = match files::name(&path).contains(".ckpt") {
                 true => layout::CKPT_ADVICE,
                 false => {
-                    "is not a model that drceval reads; give a .pb, .onnx or .tar.gz file, a folder or an s3:// address"
+                    "is not a model that drceval reads; give a .pb or .onnx file, an archive, a folder or an s3:// address"
                 }
             };
             return Err(Error::input(location.display(), problem));
@@ -125,9 +129,14 @@ impl Source {
         }
     }
 
-    fn archive(packed: archive::Packed, path: &Path, location: String) -> Result<Self> {
-        let title = files::name(path).trim_end_matches(".tgz").trim_end_matches(".gz").trim_end_matches(".tar").into();
-        Ok(Self::new(Box::new(archive::Archive::open(packed, location)?), Kind::Archive, PathBuf::new(), false, title))
+    /// `named` is the archive's `path`, or a path that goes on inside it.
+    fn archive(archive: archive::Archive, path: &Path, named: &Path) -> Self {
+        let title = [".zip", ".tgz", ".gz", ".tar"]
+            .iter()
+            .fold(files::name(path), |name, ending| name.trim_end_matches(ending).into());
+        let inside = named.strip_prefix(path).unwrap_or(named).to_owned();
+        let is_file = Format::of(&inside).is_some();
+        Self::new(Box::new(archive), Kind::Archive, inside, is_file, title)
     }
 
     pub(crate) fn kind(&self) -> Kind {
@@ -158,16 +167,8 @@ impl Source {
     }
 
     pub(crate) fn read(&self, key: &Path, limit: u64) -> Result<Bytes> {
-        self.store.read(key, limit)
-    }
-
-    /// Like [`Source::read`], for a file that need not be there.
-    pub(crate) fn read_optional(&self, key: &Path, limit: u64) -> Result<Option<Bytes>> {
-        match self.read(key, limit) {
-            // Keys that are limited to one prefix are denied what lies above it.
-            Err(Error::Missing { .. } | Error::Denied { .. }) => Ok(None),
-            other => other.map(Some),
-        }
+        let bytes = self.store.read(key, limit)?;
+        files::refuse_pointer(self.locate(key), &bytes).map(|()| bytes)
     }
 
     /// The files directly inside `folder`.
@@ -207,6 +208,11 @@ impl Source {
     pub(crate) fn named(&self) -> String {
         self.locate(self.file.as_ref().unwrap_or(&self.root))
     }
+}
+
+/// The file's own name is left alone, since a link's may be what carries the step.
+fn resolve_folder(file: &Path) -> PathBuf {
+    files::resolve(&Path::new(".").join(file.with_file_name(""))).join(file.file_name().unwrap_or_default())
 }
 
 /// The name of the nearest folder that is not called what every run's is.

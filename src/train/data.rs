@@ -75,7 +75,7 @@ impl Dataset {
         let mut pictures = HashSet::new();
         for (number, labels) in recordings.into_iter().enumerate() {
             let refuse = |problem: String| Err(Error::input(labels.name(), problem));
-            if !labels.is_labelled() {
+            if labels.samples.iter().any(|sample| sample.steer.is_none()) {
                 return refuse("has no labels; give the labels.csv of a recording".into());
             }
             if labels.samples.iter().any(|sample| sample.accelerate.is_some() != has_pedal) {

@@ -1,6 +1,7 @@
 use std::collections::HashMap;
 use std::fs;
-use std::io::Write;
+use std::io::{BufRead, BufReader, Write};
+use std::net::TcpListener;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 use std::time::{Duration, Instant};
@@ -72,7 +73,9 @@ pub fn assert_close(actual: &[f64], expected: &[f64], tolerance: f64, what: &str
 #[track_caller]
 pub fn assert_has(text: &str, parts: &[&str]) {
     let unwrapped = text.replace('\n', " ");
-    parts.iter().for_each(|part| assert!(text.contains(part) || unwrapped.contains(part), "`{part}` is not in:\n{text}"));
+    parts
+        .iter()
+        .for_each(|part| assert!(text.contains(part) || unwrapped.contains(part), "`{part}` is not in:\n{text}"));
 }
 
 pub fn correlation(a: &[f64], b: &[f64]) -> f64 {
@@ -155,6 +158,28 @@ pub fn png(image: &image::RgbImage) -> Vec<u8> {
     bytes.into_inner()
 }
 
+/// Answers each request on loopback, given its first lines. Returns the server's URL.
+pub fn serve(answer: impl Fn(&[String]) -> Vec<u8> + Send + 'static) -> String {
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let address = format!("http://{}", listener.local_addr().unwrap());
+    std::thread::spawn(move || {
+        for mut stream in listener.incoming().flatten() {
+            let head: Vec<String> =
+                BufReader::new(&stream).lines().map_while(Result::ok).take_while(|line| !line.is_empty()).collect();
+            let _ = stream.write_all(&answer(&head));
+        }
+    });
+    address
+}
+
+pub fn reply(status: &str, headers: &str, body: &[u8]) -> Vec<u8> {
+    [
+        format!("HTTP/1.1 {status}\r\n{headers}Connection: close\r\nContent-Length: {}\r\n\r\n", body.len()).as_bytes(),
+        body,
+    ]
+    .concat()
+}
+
 pub struct Finished {
     pub status: Option<i32>,
     pub stdout: String,
@@ -163,7 +188,7 @@ pub struct Finished {
 
 /// A scratch folder to run commands in, cut off from the machine's own settings and keys.
 pub struct Desk {
-    folder: tempfile::TempDir,
+    pub folder: tempfile::TempDir,
     pub variables: Vec<(&'static str, String)>,
     /// Without this, `score` and `watch` get `--no-laps`, which keeps the tests of everything else quick.
     pub drives: bool,
@@ -329,7 +354,7 @@ impl Desk {
         let start = Instant::now();
         while !condition() {
             assert!(
-                start.elapsed() < Duration::from_secs(120),
+                start.elapsed() < Duration::from_secs(45),
                 "gave up waiting:\n{}{}",
                 self.read("stdout"),
                 self.read("stderr")

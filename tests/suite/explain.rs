@@ -51,7 +51,7 @@ fn the_way_a_model_was_exported_does_not_change_its_maps() {
     ["batch-of-one", "batch-of-seven", "channels-first", "logits", "log-softmax"]
         .iter()
         .for_each(|name| assert_close(&maps(name), &plain, 0.01 * peak, name));
-    assert_eq!(desk.names("plain").len(), 19);
+    assert_eq!(desk.names("plain").len(), 20);
 
     desk.write("flat.onnx", straight(0.5));
     desk.fails("explain --model flat.onnx --steering-angles 20,0,-20 --labels LABELS --out flat", &["no convolution"]);

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use drceval::frames::{FrameSet, Labels, Picture, builtin, perturb::Condition};
+use drceval::frames::{FrameSet, Picture, builtin, perturb::Condition};
 use drceval::policy::CameraFormat;
 
 use crate::common::*;
@@ -79,18 +79,27 @@ fn the_built_in_set_is_balanced_and_is_the_one_that_frames_writes() {
 fn the_renderer_still_draws_its_version_of_the_set() {
     // If this fails, raise builtin::VERSION and sim::VERSION, and record the new hash.
     let frames = FrameSet::load(&builtin::labels(3), &CameraFormat::CAMERA).unwrap();
-    assert_eq!((builtin::VERSION, drceval::files::digest(&frames.hashes)), (2, 0));
+    assert_eq!((builtin::VERSION, drceval::files::digest(&frames.hashes)), (2, 3323701665536415028));
 }
 
 #[test]
 fn frames_of_one_turn_do_not_pick_a_model_that_can_only_turn_that_way() {
     let desk = Desk::with_run(&[]);
     desk.write("run/model_1.onnx", Kernel::at(0, 1).linear([0.0; 3], [1.0, 0.0, 0.0]));
-    desk.copy(testdata("example-run/model_8.onnx"), "other/model_2.onnx");
-    let lefts: String = desk.csv(LABELS).0.iter().filter(|row| row["label"] == "LEFT").map(|row| format!("{},L\n", row["image"])).collect();
+    desk.copy(testdata("example-run/model_9.onnx"), "other/model_2.onnx");
+    let lefts: String = desk
+        .csv(LABELS)
+        .0
+        .iter()
+        .filter(|row| row["label"] == "LEFT")
+        .map(|row| format!("{},L\n", row["image"]))
+        .collect();
     desk.copy(testdata("../labels"), "set");
     desk.write("set/eval.csv", lefts);
-    assert_has(&desk.ok("score --model run --labels set --out left").stdout, &["0.500 on the frames and their mirror images"]);
+    assert_has(
+        &desk.ok("score --model run --labels set --out left").stdout,
+        &["0.500 on the frames and their mirror images"],
+    );
     desk.ok("score --model other --metadata run/model_metadata.json --labels set --out both");
     let [left, both] = ["left", "both"].map(|results| desk.csv(&format!("{results}/scores.csv")));
     assert_eq!((left.numbers("balanced_accuracy"), left.numbers("frames")), (vec![1.0], vec![6.0]));
@@ -135,10 +144,10 @@ fn a_condition_changes_a_whole_stack_alike() {
     for condition in Condition::all() {
         // The first sample's stack is one frame three times.
         let mut stack = vec![0.0; 3 * 160 * 120];
-        frames.observe(0, Some(condition), &mut stack);
+        frames.observe(0, Some(condition), &mut stack).unwrap();
         let (darkest, lightest) =
             stack.iter().fold((255f32, 0f32), |(low, high), &grey| (low.min(grey), high.max(grey)));
-        assert!(lightest - darkest > 20.0 && stack != frames.grey(0), "{condition:?}");
+        assert!(lightest - darkest > 20.0 && stack != frames.grey(0).unwrap(), "{condition:?}");
         assert!(stack.chunks(160 * 120).all(|plane| *plane == stack[..160 * 120]), "{condition:?}");
     }
 }

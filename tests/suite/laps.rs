@@ -1,8 +1,5 @@
 //! Driving, and the verdict that laps give.
 
-use std::io::{BufRead, BufReader, Write};
-use std::net::TcpListener;
-
 use crate::common::*;
 
 const YARD: &str = "--track yard --worlds testdata/worlds";
@@ -31,7 +28,10 @@ fn the_bundled_run_learns_to_drive_and_overfits_on_one_screen() {
     let pick = summary["recommended"]["step"].as_u64().unwrap() as usize;
     let (times, clean) = (scores.numbers("race_time"), scores.numbers("clean_laps"));
     assert!(times[pick - 1] < 0.7 * times[0] && clean[pick - 1] >= 0.75, "{times:?}");
-    assert_eq!((&summary["recommended"]["basis"], &summary["recommended"]["tracks"][0]), (&"laps".into(), &"bean".into()));
+    assert_eq!(
+        (&summary["recommended"]["basis"], &summary["recommended"]["tracks"][0]),
+        (&"laps".into(), &"bean".into())
+    );
 
     let starts = |table: &str| desk.csv(table).text("start").into_iter().map(String::from).collect::<Vec<_>>();
     assert!(starts("out/final.csv").iter().all(|start| !starts("out/laps.csv").contains(start)));
@@ -45,7 +45,7 @@ fn the_bundled_run_learns_to_drive_and_overfits_on_one_screen() {
 
 #[test]
 fn the_tables_follow_from_the_laps_on_any_number_of_threads() {
-    let mut desk = desk_with(&[1, 8]);
+    let mut desk = desk_with(&[1, 6]);
     for threads in ["1", "3"] {
         desk.variables = vec![("RAYON_NUM_THREADS", threads.into())];
         desk.ok(&format!("drive --model run --track wave --direction both --starts 2 --penalty 5 --out {threads}"));
@@ -54,7 +54,8 @@ fn the_tables_follow_from_the_laps_on_any_number_of_threads() {
     let (laps, scores) = (desk.csv("1/laps.csv"), desk.csv("1/scores.csv"));
     assert_eq!(laps.text("direction")[..4], ["forward", "forward", "reverse", "reverse"]);
     assert_eq!(laps.numbers("start")[..4], [0.0, 0.5, 0.0, 0.5]);
-    let times: Vec<f64> = laps.numbers("seconds").iter().zip(laps.numbers("resets")).map(|(s, r)| s + 5.0 * r).collect();
+    let times: Vec<f64> =
+        laps.numbers("seconds").iter().zip(laps.numbers("resets")).map(|(s, r)| s + 5.0 * r).collect();
     assert!(laps.numbers("resets").iter().sum::<f64>() > 0.0);
     assert_close(&laps.numbers("race_time"), &times, 1e-5, "race time");
     let means: Vec<f64> = times.chunks(4).map(|four| four.iter().sum::<f64>() / 4.0).collect();
@@ -64,7 +65,7 @@ fn the_tables_follow_from_the_laps_on_any_number_of_threads() {
 
 #[test]
 fn laps_are_kept_and_are_never_used_for_another_race() {
-    let desk = desk_with(&[1, 8]);
+    let desk = desk_with(&[1, 6]);
     desk.ok("score --model run --labels LABELS --out out");
     assert_eq!(summary(&desk, "out")["recommended"]["basis"], "stills");
     let without = desk.ok("score --model run --labels LABELS --out out").stdout;
@@ -80,7 +81,10 @@ fn laps_are_kept_and_are_never_used_for_another_race() {
 
     let other_car = desk.ok("drive --model run --track bean --starts 2 --car classic --out out");
     assert_has(&other_car.stderr, &["another race", "leaves out 1 checkpoint"]);
-    assert_eq!((desk.csv("out/laps.csv").text("step"), desk.read("out/earlier/1/laps.csv")), (vec!["2"; 2], laps.clone()));
+    assert_eq!(
+        (desk.csv("out/laps.csv").text("step"), desk.read("out/earlier/1/laps.csv")),
+        (vec!["2"; 2], laps.clone())
+    );
     desk.ok("drive --model run --track bean --starts 2 --out out");
     assert!(desk.read("out/laps.csv") == laps);
 
@@ -91,7 +95,7 @@ fn laps_are_kept_and_are_never_used_for_another_race() {
 
 #[test]
 fn a_run_races_on_its_own_track_or_says_how_to_get_it() {
-    let mut desk = desk_with(&[8]);
+    let mut desk = desk_with(&[6]);
     let race = |desk: &Desk| {
         let notes = desk.ok("drive --model run --starts 1 --out out").stderr;
         (summary(desk, "out")["race"].clone(), notes)
@@ -135,8 +139,9 @@ fn archives_race_each_other() {
 
 #[test]
 fn a_plateau_stops_a_run_that_drives_and_only_that() {
-    let desk = desk_with(&[8]);
-    let watch = "watch --model run --labels LABELS --track bean --starts 2 --until plateau --patience 2 --interval 0.02";
+    let desk = desk_with(&[6]);
+    let watch =
+        "watch --model run --labels LABELS --track bean --starts 2 --until plateau --patience 2 --interval 0.02";
     let running = desk.start(&format!("{watch} --out out"));
     desk.wait(|| desk.steps("out") == [1]);
     let same_again = |step: u8| [desk.bytes("run/model_1.onnx"), vec![0x32, 1, b'0' + step]].concat();
@@ -156,10 +161,11 @@ fn a_plateau_stops_a_run_that_drives_and_only_that() {
 
 #[test]
 fn the_trainers_best_is_kept_and_shown_beside_the_pick() {
-    let desk = desk_with(&[1, 8]);
+    let desk = desk_with(&[1, 6]);
     desk.write("run/deepracer_checkpoints.json", r#"{"best_checkpoint": {"name": "1_Step-9.ckpt"}}"#);
     desk.write("run/.finished", "");
-    let printed = desk.ok("watch --model run --labels LABELS --track bean --keep-best 1 --interval 0.02 --out out").stdout;
+    let printed =
+        desk.ok("watch --model run --labels LABELS --track bean --keep-best 1 --interval 0.02 --out out").stdout;
     assert_has(&printed, &["for your race: model_2.onnx", "The trainer's own best, model_1.onnx, has a race time"]);
     assert_eq!(desk.names("out/best"), ["model_1.onnx", "model_2.onnx", "model_metadata.json"]);
 }
@@ -177,35 +183,28 @@ fn a_damaged_world_is_named() {
         let desk = desk_with(&[1]);
         desk.copy(testdata("worlds"), "worlds");
         let path = format!("worlds/{file}");
-        let damaged = if from.is_empty() { desk.bytes(&path)[..90].to_vec() } else { desk.read(&path).replace(from, to).into() };
+        let damaged =
+            if from.is_empty() { desk.bytes(&path)[..90].to_vec() } else { desk.read(&path).replace(from, to).into() };
         desk.write(&path, damaged);
         desk.fails("drive --model run --track yard --worlds worlds", &[file.rsplit('/').next().unwrap()]);
     }
 }
 
 /// Serves the test world on loopback, all but the files whose path holds `missing`.
-fn serve(missing: &'static str) -> String {
-    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-    let address = format!("http://{}", listener.local_addr().unwrap());
-    std::thread::spawn(move || {
-        for mut stream in listener.incoming().flatten() {
-            let head: Vec<String> = BufReader::new(&stream).lines().map_while(Result::ok).take_while(|line| !line.is_empty()).collect();
-            let path = head[0].split(' ').nth(1).unwrap();
-            let body = if path.contains(missing) { None } else { std::fs::read(testdata(&format!("worlds{path}"))).ok() };
-            let (status, body) = body.map_or(("404 Not Found", Vec::new()), |body| ("200 OK", body));
-            let head = format!("HTTP/1.1 {status}\r\nConnection: close\r\nContent-Length: {}\r\n\r\n", body.len());
-            stream.write_all(&[head.as_bytes(), &body].concat()).unwrap();
-        }
-    });
-    address
+fn serve_world(missing: &'static str) -> String {
+    serve(move |head| {
+        let path = head[0].split(' ').nth(1).unwrap();
+        let body = if path.contains(missing) { None } else { std::fs::read(testdata(&format!("worlds{path}"))).ok() };
+        body.map_or_else(|| reply("404 Not Found", "", b""), |body| reply("200 OK", "", &body))
+    })
 }
 
 #[test]
 fn a_world_is_fetched_whole_or_not_at_all() {
     let desk = desk_with(&[1]);
-    desk.fails(&format!("tracks fetch yard --from {}", serve("routes")), &["yard.npy"]);
+    desk.fails(&format!("tracks fetch yard --from {}", serve_world("routes")), &["yard.npy"]);
     assert!(!desk.ok("tracks").stdout.contains("yard"));
-    let fetched = desk.ok(&format!("tracks fetch yard --from {}", serve("nothing")));
+    let fetched = desk.ok(&format!("tracks fetch yard --from {}", serve_world("nothing")));
     assert_has(&(fetched.stdout + &fetched.stderr), &["paving.png", "Apache License"]);
     assert_has(&desk.ok("tracks").stdout, &["yard", "bean"]);
     desk.ok("drive --model run --track yard --starts 1 --out fetched");

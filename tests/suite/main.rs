@@ -3,12 +3,16 @@
 
 mod bad_input;
 mod common;
+mod datasets;
+mod driving_results;
 mod explain;
 mod frames;
 mod keep;
 mod laps;
+mod limits;
 mod lineage;
 mod models;
+mod operators;
 mod places;
 mod plateau;
 mod real;
@@ -19,4 +23,5 @@ mod s3;
 mod sequences;
 mod statistics;
 mod train;
+mod valid_files;
 mod watch;

@@ -132,7 +132,7 @@ fn directions_follow_the_order_of_the_actions() {
     let desk = Desk::new();
     desk.write("m.onnx", linear_model([0.0; 3], [1.0, 0.0, 0.0]));
     for (options, expected) in
-        [("20,0,-20", "LEFT"), ("-20,0,20", "RIGHT"), ("4,0,-4", "STRAIGHT"), ("4,0,-4 --straight-within 0", "LEFT")]
+        [("20,0,-20", "LEFT"), ("-20,0,20", "RIGHT"), ("4,0,-20", "STRAIGHT"), ("4,0,-4 --straight-within 0", "LEFT")]
     {
         desk.ok(&format!("score --model m.onnx --labels LABELS --out out --steering-angles {options}"));
         assert_eq!(desk.csv("out/predictions.csv").text("predicted"), [expected; 18], "{options}");

@@ -26,10 +26,14 @@ pub fn study(name: &str, run: impl Fn(&mut ChaCha8Rng) -> Vec<Skill>) -> [f64; 3
     let (mut rng, mut totals) = (ChaCha8Rng::seed_from_u64(0), [[0.0; 3]; PATIENCES.len()]);
     for _ in 0..200 {
         let skills = run(&mut rng);
-        let driven: Vec<(Vec<f64>, Vec<bool>)> = skills.iter().map(|&skill| laps(skill, STARTS, &mut rng).into_iter().unzip()).collect();
-        let rows: Vec<_> = driven.iter().zip(0..).map(|((times, clean), step)| (step, &times[..], clean.contains(&true))).collect();
-        let waits: Vec<usize> = (1..=rows.len()).map(|seen| plateau(&rows[..seen], STARTS, 1).map_or(0, |found| found.waited)).collect();
-        let best = |some: &[Skill]| some.iter().map(|(seconds, resets)| seconds + 3.0 * resets).fold(f64::MAX, f64::min);
+        let driven: Vec<(Vec<f64>, Vec<bool>)> =
+            skills.iter().map(|&skill| laps(skill, STARTS, &mut rng).into_iter().unzip()).collect();
+        let rows: Vec<_> =
+            driven.iter().zip(0..).map(|((times, clean), step)| (step, &times[..], clean.contains(&true))).collect();
+        let waits: Vec<usize> =
+            (1..=rows.len()).map(|seen| plateau(&rows[..seen], STARTS, 1).map_or(0, |found| found.waited)).collect();
+        let best =
+            |some: &[Skill]| some.iter().map(|(seconds, resets)| seconds + 3.0 * resets).fold(f64::MAX, f64::min);
         for (total, patience) in totals.iter_mut().zip(PATIENCES) {
             let seen = waits.iter().position(|&waited| waited >= patience).map_or(rows.len(), |at| at + 1);
             let loss = best(&skills[..seen]) / best(&skills) - 1.0;

@@ -179,7 +179,9 @@ fn laps_pick_what_gazebo_does_for_each_car() {
     let mut desk = desk();
     desk.drives = true;
     let pick = |car: &str| {
-        desk.ok(&format!("score --model data/real-run --track reinvent_base --worlds data/worlds --car {car} --out {car}"));
+        desk.ok(&format!(
+            "score --model data/real-run --track reinvent_base --worlds data/worlds --car {car} --out {car}"
+        ));
         json(desk.path(car).join("summary.json"))["recommended"].clone()
     };
     let classic = pick("classic");
@@ -197,7 +199,8 @@ fn the_plateau_rule_on_real_training_curves() {
         for file in files {
             let metrics = json(desk.path(&format!("data/training-metrics/{name}/TrainingMetrics{file}.json")));
             for row in metrics["metrics"].as_array().unwrap() {
-                let [time, completion] = ["elapsed_time_in_milliseconds", "completion_percentage"].map(|key| numbers(&row[key])[0]);
+                let [time, completion] =
+                    ["elapsed_time_in_milliseconds", "completion_percentage"].map(|key| numbers(&row[key])[0]);
                 let sum = sums.entry((row["episode"].as_u64().unwrap() - 1) / episodes).or_default();
                 *sum = [sum[0] + time / 1000.0, sum[1] + completion / 100.0, sum[2] + f64::from(completion < 100.0)];
             }

@@ -5,8 +5,6 @@ use std::net::{Shutdown, TcpListener, TcpStream};
 use std::process::{Command, Stdio};
 use std::sync::{Arc, Mutex};
 
-use aws_sdk_s3::config::{BehaviorVersion, Credentials, Region};
-
 use crate::common::*;
 
 const KEY: &str = "test-access-key";
@@ -16,29 +14,34 @@ struct Minio {
     data: tempfile::TempDir,
     port: u16,
     server: Option<Running>,
-    runtime: tokio::runtime::Runtime,
-    client: aws_sdk_s3::Client,
+}
+
+/// Whether a request succeeded. curl signs it, so that the server is set up by another client than ours.
+fn request(port: u16, method: &str, path: &str, body: &[u8]) -> bool {
+    let mut curl = Command::new("curl");
+    curl.args([
+        "--silent",
+        "--fail",
+        "--noproxy",
+        "*",
+        "--aws-sigv4",
+        "aws:amz:us-east-1:s3",
+        "--user",
+        &format!("{KEY}:{SECRET}"),
+    ]);
+    curl.args(["-H", "x-amz-content-sha256: UNSIGNED-PAYLOAD", "-X", method, "--data-binary", "@-"]);
+    curl.arg(format!("http://127.0.0.1:{port}/{}", path.replace(' ', "%20")));
+    let mut curl = curl.stdin(Stdio::piped()).stdout(Stdio::null()).spawn().unwrap();
+    curl.stdin.take().unwrap().write_all(body).unwrap();
+    curl.wait().unwrap().success()
 }
 
 impl Minio {
     fn new(desk: &Desk) -> Self {
         let port = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port();
-        let config = aws_sdk_s3::Config::builder()
-            .behavior_version(BehaviorVersion::latest())
-            .endpoint_url(format!("http://127.0.0.1:{port}"))
-            .force_path_style(true)
-            .region(Region::from_static("us-east-1"))
-            .credentials_provider(Credentials::new(KEY, SECRET, None, None, "test"));
-        let runtime = tokio::runtime::Builder::new_multi_thread().enable_all().build().unwrap();
-        let mut minio = Self {
-            data: tempfile::tempdir().unwrap(),
-            port,
-            server: None,
-            runtime,
-            client: aws_sdk_s3::Client::from_conf(config.build()),
-        };
+        let mut minio = Self { data: tempfile::tempdir().unwrap(), port, server: None };
         minio.start(desk);
-        minio.runtime.block_on(minio.client.create_bucket().bucket("bucket").send()).unwrap();
+        assert!(request(port, "PUT", "bucket", b""));
         minio
     }
 
@@ -56,17 +59,15 @@ impl Minio {
             ("MINIO_BROWSER", "off"),
         ]);
         self.server = Some(Running(server.stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap()));
-        desk.wait(|| self.runtime.block_on(self.client.list_buckets().send()).is_ok());
+        desk.wait(|| request(self.port, "GET", "", b""));
     }
 
     fn put(&self, key: &str, bytes: impl Into<Vec<u8>>) {
-        self.runtime
-            .block_on(self.client.put_object().bucket("bucket").key(key).body(bytes.into().into()).send())
-            .unwrap();
+        assert!(request(self.port, "PUT", &format!("bucket/{key}"), &bytes.into()), "{key}");
     }
 
     fn delete(&self, key: &str) {
-        self.runtime.block_on(self.client.delete_object().bucket("bucket").key(key).send()).unwrap();
+        assert!(request(self.port, "DELETE", &format!("bucket/{key}"), b""), "{key}");
     }
 
     /// One save, in the trainer's own order, keeping four checkpoints.
@@ -126,12 +127,12 @@ fn watch_follows_a_trainer_through_an_outage_and_a_wipe() {
     let mut desk = Desk::new();
     let mut minio = Minio::new(&desk);
     let requests = Arc::new(Mutex::new(String::new()));
-    let (log, client, handle) = (requests.clone(), minio.client.clone(), minio.runtime.handle().clone());
-    let endpoint = relay(minio.port, move |request| {
-        log.lock().unwrap().push_str(request);
+    let (log, port) = (requests.clone(), minio.port);
+    let endpoint = relay(port, move |seen| {
+        log.lock().unwrap().push_str(seen);
         // This one vanishes between being listed and being read.
-        if request.starts_with("GET /bucket/run/model/model_3.pb") {
-            handle.block_on(client.delete_object().bucket("bucket").key("run/model/model_3.pb").send()).unwrap();
+        if seen.starts_with("GET /bucket/run/model/model_3.pb") {
+            assert!(request(port, "DELETE", "bucket/run/model/model_3.pb", b""));
         }
     });
     desk.variables = vec![
@@ -146,8 +147,7 @@ fn watch_follows_a_trainer_through_an_outage_and_a_wipe() {
         format!("[minio]\naws_access_key_id = {KEY}\naws_secret_access_key = {SECRET}\n"),
     );
     // These sort first, so the checkpoints are on the listing's second page.
-    let clutter: Vec<String> = (0..1010).map(|at| format!("run/0/training-simtrace/{at}-iteration.csv")).collect();
-    clutter.iter().for_each(|key| minio.put(key, ""));
+    minio.put("run/0/training-simtrace/[0-1009]-iteration.csv", "");
     minio.put("run-2/model/model_99.pb", frozen(0));
 
     let watch = desk.start("watch --labels LABELS --out out --interval 0.05");
@@ -226,6 +226,25 @@ fn score_takes_keys_from_variables_or_a_profile_and_never_prints_them() {
         format!("[mine]\naws_access_key_id = {KEY}\naws_secret_access_key = {SECRET}\n"),
     );
     assert_has(&desk.ok(&format!("inspect s3://bucket --profile mine --endpoint {endpoint}")).stdout, &["model_2.pb"]);
+
+    // Both services are this test's own stand-ins.
+    let keys = format!(
+        r#"{{"Version": 1, "Code": "Success", "AccessKeyId": "{KEY}", "SecretAccessKey": "{SECRET}", "Token": "", "Expiration": "2999-01-01T00:00:00Z"}}"#
+    );
+    desk.write("keys.json", &keys);
+    desk.write(
+        "home/.aws/config",
+        format!("[profile helper]\ncredential_process = /bin/cat keys.json\nendpoint_url = {endpoint}\n"),
+    );
+    desk.variables = vec![("AWS_PROFILE", "helper".into())];
+    desk.ok("inspect s3://bucket");
+    let service =
+        serve(move |head| reply("200 OK", "", if head[0].contains("/role") { keys.as_bytes() } else { b"role" }));
+    desk.variables = vec![("AWS_CONTAINER_CREDENTIALS_FULL_URI", format!("{service}/role"))];
+    desk.ok(&format!("inspect s3://bucket --endpoint {endpoint}"));
+    desk.variables =
+        vec![("AWS_EC2_METADATA_SERVICE_ENDPOINT", service), ("AWS_EC2_METADATA_DISABLED", "false".into())];
+    desk.ok(&format!("inspect s3://bucket --endpoint {endpoint} --instance-role"));
 }
 
 #[test]
@@ -242,4 +261,63 @@ fn missing_keys_do_not_send_it_to_the_metadata_service() {
     let refused =
         desk.fails(&format!("inspect s3://bucket/run --endpoint http://me:{SECRET}@{address}"), &["no keys in it"]);
     assert!(!refused.stderr.contains(SECRET) && listener.accept().is_err());
+}
+
+fn refusal(status: &str, code: &str, headers: &str) -> Vec<u8> {
+    reply(status, headers, format!("<Error><Code>{code}</Code><Message>{SECRET}</Message></Error>").as_bytes())
+}
+
+/// A desk for a stand-in that holds one run. `interfere` may answer a request first.
+fn stand_in(interfere: impl Fn(&[String]) -> Option<Vec<u8>> + Send + 'static) -> Desk {
+    let address = serve(move |head| {
+        let object = |name| format!("<Contents><Key>run/{name}</Key><Size>9</Size></Contents>");
+        let listing =
+            format!("<ListBucketResult>{}{}</ListBucketResult>", object("model_1.pb"), object("model_metadata.json"));
+        interfere(head).unwrap_or_else(|| match () {
+            () if head[0].contains("list-type") => reply("200 OK", "", listing.as_bytes()),
+            () if head[0].contains("model_1.pb") => reply("200 OK", "", &frozen(0)),
+            () => reply("200 OK", "", &metadata()),
+        })
+    });
+    let mut desk = Desk::new();
+    desk.variables = vec![
+        ("AWS_ACCESS_KEY_ID", KEY.into()),
+        ("AWS_SECRET_ACCESS_KEY", SECRET.into()),
+        ("AWS_ENDPOINT_URL", address),
+    ];
+    desk
+}
+
+#[test]
+fn a_download_that_breaks_off_goes_on_from_there_in_the_buckets_own_region() {
+    let desk = stand_in(|head| {
+        if !head.join("").contains("/eu-west-2/s3/") {
+            return Some(refusal("301 Moved", "PermanentRedirect", "x-amz-bucket-region: eu-west-2\r\n"));
+        }
+        let from = head.iter().find_map(|line| line.strip_prefix("range: bytes=")?.trim_end_matches('-').parse().ok());
+        let mut answer = reply(
+            if from.is_some() { "206 Partial" } else { "200 OK" },
+            "ETag: \"1\"\r\n",
+            &frozen(0)[from.unwrap_or(0)..],
+        );
+        answer.truncate(20_000);
+        head[0].contains("model_1.pb").then_some(answer)
+    });
+    desk.write("run/model_1.pb", frozen(0));
+    desk.write("run/model_metadata.json", metadata());
+    desk.ok("score --model s3://bucket/run --labels LABELS --out remote");
+    desk.ok("score --model run --labels LABELS --out local");
+    assert_eq!(desk.read("remote/scores.csv"), desk.read("local/scores.csv"));
+}
+
+#[test]
+fn each_refusal_gets_its_own_advice() {
+    for (request, status, code, advice) in [
+        ("GET", "400 Bad", "ExpiredToken", "sign in again"),
+        ("GET", "403 Forbidden", "RequestTimeTooSkewed", "clock"),
+        ("model_metadata.json", "403 Forbidden", "AccessDenied", "--metadata"),
+    ] {
+        let desk = stand_in(move |head| head[0].contains(request).then(|| refusal(status, code, "")));
+        assert!(!desk.fails("inspect s3://bucket/run", &[code, advice]).stderr.contains(SECRET));
+    }
 }

@@ -1,10 +1,10 @@
 //! Intervals and ties, against SciPy and by simulation. `--nocapture` prints the measured rates.
 
 use drceval::metrics::bootstrap::Bootstrap;
-use drceval::metrics::rank::{spearman, spearman_interval};
 use drceval::metrics::laps::{Times, interval};
+use drceval::metrics::rank::{spearman, spearman_interval};
 use drceval::metrics::summary::Row;
-use drceval::metrics::{Confusion, Ranking, TieBreak, Scorecard, Scores, credit, ties};
+use drceval::metrics::{Confusion, Ranking, Scorecard, Scores, TieBreak, credit, ties};
 use drceval::policy::Level;
 use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
@@ -121,12 +121,16 @@ fn a_truly_better_checkpoint_wins_alone() {
 #[test]
 fn intervals_still_cover_with_repeated_pictures_and_with_a_rare_direction() {
     let mut rng = ChaCha8Rng::seed_from_u64(3);
-    for (counts, copies, skill) in [([2, 2, 2], 20, 0.7), ([2, 2, 2], 20, 0.9), ([185, 1, 1], 1, 0.6), ([60, 5, 3], 1, 0.8)] {
-        let distinct: Vec<Level> = Level::ALL.into_iter().zip(counts).flat_map(|(level, count)| vec![level; count]).collect();
+    for (counts, copies, skill) in
+        [([2, 2, 2], 20, 0.7), ([2, 2, 2], 20, 0.9), ([185, 1, 1], 1, 0.6), ([60, 5, 3], 1, 0.8)]
+    {
+        let distinct: Vec<Level> =
+            Level::ALL.into_iter().zip(counts).flat_map(|(level, count)| vec![level; count]).collect();
         let pieces = Vec::from_iter(0..distinct.len()).repeat(copies);
         let (bootstrap, labels) = (Bootstrap::new(&pieces).unwrap().with_pieces(&pieces), distinct.repeat(copies));
         let covers = |_: &u32| {
-            let [low, high] = bootstrap.balanced_accuracy(&answers(&distinct, 1, skill, &mut rng).repeat(copies), &labels);
+            let [low, high] =
+                bootstrap.balanced_accuracy(&answers(&distinct, 1, skill, &mut rng).repeat(copies), &labels);
             (low..=high).contains(&skill)
         };
         let covered = (0..500).filter(covers).count();
@@ -138,18 +142,27 @@ fn intervals_still_cover_with_repeated_pictures_and_with_a_rare_direction() {
 #[test]
 fn equally_fast_checkpoints_seldom_yield_a_lone_winner_and_their_intervals_cover() {
     let mut rng = ChaCha8Rng::seed_from_u64(4);
-    for (resets, (groups, starts)) in [0.1, 1.0, 6.0].into_iter().flat_map(|resets| [(resets, (1, 8)), (resets, (1, 4)), (resets, (16, 1))]) {
+    for (resets, (groups, starts)) in
+        [0.1, 1.0, 6.0].into_iter().flat_map(|resets| [(resets, (1, 8)), (resets, (1, 4)), (resets, (16, 1))])
+    {
         for checkpoints in [2, 3, 20] {
             let (rows, mut lone, mut covered) = (vec![Row::default(); checkpoints], 0, 0);
             for _ in 0..2000 {
-                let mut round = || Vec::from_iter(crate::plateau::laps((10.0, resets), groups * starts, &mut rng).iter().map(|lap| lap.0));
-                let mut times: Vec<Times> = rows.iter().map(|_| Times { heats: round(), decider: Vec::new() }).collect();
+                let mut round = || {
+                    Vec::from_iter(
+                        crate::plateau::laps((10.0, resets), groups * starts, &mut rng).iter().map(|lap| lap.0),
+                    )
+                };
+                let mut times: Vec<Times> =
+                    rows.iter().map(|_| Times { heats: round(), decider: Vec::new() }).collect();
                 Ranking::finalists(&times, starts).into_iter().for_each(|at| times[at].decider = round());
                 lone += usize::from(Ranking::by_laps(&rows, &times, starts, false).tied.is_empty());
                 let [low, high] = interval(&times[0].heats, starts).unwrap();
                 covered += usize::from((low..=high).contains(&(10.0 + 3.0 * resets)));
             }
-            println!("{resets} resets, {groups} × {starts} laps, {checkpoints} checkpoints: {lone} lone winners and {covered} covered in 2000");
+            println!(
+                "{resets} resets, {groups} × {starts} laps, {checkpoints} checkpoints: {lone} lone winners and {covered} covered in 2000"
+            );
             assert!(lone <= 100 && covered >= 1500);
         }
     }

@@ -148,7 +148,7 @@ fn ctrl_c_ends_with_the_verdict_but_is_not_a_crossover() {
                 .success()
         );
         assert_eq!(desk.status_of(watch), Some(status));
-        assert_has(&desk.read("stdout"), &["Recommended: model_1.onnx"]);
+        assert_has(&desk.read("stdout"), &["Best on these frames: model_1.onnx"]);
     }
 }
 

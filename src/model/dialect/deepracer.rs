@@ -88,6 +88,7 @@ pub fn bind(metadata: &Metadata, source: &str, graph: &Graph) -> Result<Binding,
         lidars,
         outputs: vec![head],
         fixed_batch: port.shape[0],
+        most_rows: 1,
         assumptions,
         described_by: source.into(),
     })

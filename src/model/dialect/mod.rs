@@ -3,6 +3,7 @@
 //! Nothing is guessed. Where the description and the graph disagree, that is an error.
 
 mod deepracer;
+pub mod for_car;
 pub mod metadata;
 pub mod policy_file;
 
@@ -21,6 +22,10 @@ pub const MAX_DESCRIPTION_BYTES: u64 = 4 * files::MB;
 /// The most values in one sample's input, which bounds what a description can make us allocate.
 const MAX_INPUT_VALUES: usize = 1 << 22;
 const MAX_FIXED_BATCH: usize = 1024;
+/// Big enough to spread the cost of reading a dense layer.
+const BATCH: usize = 40;
+const NO_LOGITS: &str = "gives only the action that it chose or sampled, as Stable-Baselines3's guide exports it, and no \
+     probabilities; export the logits of its action network instead";
 
 /// What a model's inputs and outputs mean.
 #[derive(Clone, Debug, PartialEq)]
@@ -46,7 +51,7 @@ impl Description {
             let json: Value = serde_json::from_str(&files::text(bytes))
                 .map_err(|error| format!("is not valid JSON ({error}); fix that place, or copy the file again"))?;
             match json.get("heads") {
-                Some(_) => PolicyFile::parse(json).map(Form::Policy),
+                Some(_) => PolicyFile::parse(&files::text(bytes)).map(Form::Policy),
                 None => Metadata::parse(&json).map(Form::DeepRacer),
             }
         };
@@ -89,10 +94,17 @@ impl Description {
         if let Some(port) = graph.inputs().iter().find(|port| !port.float) {
             return Err(format!("its input `{}` is not float32; export it with float32 inputs", port.name));
         }
-        let binding = match &self.form {
-            Form::DeepRacer(metadata) => deepracer::bind(metadata, &self.source, graph)?,
-            Form::Policy(policy) => policy.bind(&self.source, graph)?,
+        let bound = match &self.form {
+            Form::DeepRacer(metadata) => deepracer::bind(metadata, &self.source, graph),
+            Form::Policy(policy) => policy.bind(&self.source, graph),
         };
+        let heads = bound.iter().flat_map(|binding| &binding.outputs).map(|output| output.name.as_str());
+        let used = if bound.is_ok() { &graph.cut(&[], &Vec::from_iter(heads)) } else { graph };
+        let names_logits = graph.outputs().iter().any(|port| port.name.to_lowercase().contains("logit"));
+        if used.gives_chosen_actions() && (bound.is_ok() || !names_logits) {
+            return Err(NO_LOGITS.into());
+        }
+        let mut binding = bound?;
         let observation = &binding.spec.observation;
         let sizes = [observation.width, observation.height, observation.history, binding.camera.eyes];
         let camera = sizes.iter().fold(1usize, |product, &size| product.saturating_mul(size));
@@ -110,6 +122,7 @@ impl Description {
                 binding.check_width(head.width(), *width)?;
             }
         }
+        binding.most_rows = binding.fixed_batch.unwrap_or((2 * MAX_INPUT_VALUES / camera.max(1)).clamp(1, BATCH));
         Ok(binding)
     }
 }
@@ -123,6 +136,8 @@ pub struct Binding {
     /// One for each head.
     pub outputs: Vec<HeadOutput>,
     pub fixed_batch: Option<usize>,
+    /// How many observations go through the network together.
+    pub most_rows: usize,
     /// What had to be assumed, as sentences for the user.
     pub assumptions: Vec<String>,
     /// [`Description::source`].
@@ -130,6 +145,17 @@ pub struct Binding {
 }
 
 impl Binding {
+    /// Of the input `name`, for a batch of `rows`.
+    pub fn shape_of(&self, name: &str, rows: usize) -> Vec<usize> {
+        let (format, lidar) = (&self.spec.observation, self.lidars.iter().find(|lidar| lidar.name == name));
+        let (height, width, channels) = (format.height, format.width, format.history * self.camera.eyes);
+        match lidar {
+            Some(lidar) => vec![rows, lidar.width],
+            None if self.camera.channels_first => vec![rows, channels, height, width],
+            None => vec![rows, height, width, channels],
+        }
+    }
+
     /// Refuses a head that the description and the network give different numbers of outputs.
     pub fn check_width(&self, described: usize, actual: usize) -> Result<(), Problem> {
         if described == actual {

@@ -67,8 +67,8 @@ impl HeadEntry {
 }
 
 impl PolicyFile {
-    pub(super) fn parse(json: serde_json::Value) -> Result<Self, Problem> {
-        let file: Self = serde_json::from_value(json)
+    pub(super) fn parse(json: &str) -> Result<Self, Problem> {
+        let file: Self = crate::files::json(json)
             .map_err(|error| format!("is not a valid policy.json: {error}; docs/models.md shows the form"))?;
         file.spec()?;
         Ok(file)
@@ -134,6 +134,7 @@ impl PolicyFile {
             lidars: Vec::new(),
             outputs: self.heads.iter().map(output).collect::<Result<_, _>>()?,
             fixed_batch: port.shape.first().copied().flatten(),
+            most_rows: 1,
             assumptions: Vec::new(),
             described_by: source.into(),
         })

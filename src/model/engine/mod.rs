@@ -10,7 +10,7 @@ use ::rten::ThreadPool;
 use ndarray::{ArrayD, ArrayViewD};
 
 use crate::error::Problem;
-use crate::model::graph::{Graph, Weights};
+use crate::model::graph::{Graph, Obstacle, Weights};
 use crate::{Error, Result};
 
 /// A named input in standard layout.
@@ -19,6 +19,8 @@ pub type Feed<'a> = (&'a str, ArrayViewD<'a, f32>);
 /// What runs a network.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Engine {
+    /// The built-in engine, or ONNX Runtime for a model that only it can run.
+    Auto,
     /// ONNX Runtime, from a library on this machine.
     Ort,
     /// Compiled in.
@@ -35,14 +37,29 @@ impl Engine {
         })
     }
 
-    /// ONNX Runtime where it is found, and otherwise the built-in engine.
-    pub fn best() -> Self {
-        Self::ort().unwrap_or(Self::Rten)
+    /// Tries `work` on each engine that this one stands for. The first one's failure is the one reported.
+    pub(crate) fn attempt<T>(self, work: impl Fn(Self) -> Result<T, Problem>) -> Result<T, Problem> {
+        match self {
+            Self::Auto => {
+                work(Self::Rten).or_else(|problem| Self::ort().ok().and_then(|ort| work(ort).ok()).ok_or(problem))
+            }
+            engine => work(engine),
+        }
+    }
+
+    /// [`Graph::survey`], with the built-in engine for the few values that it needs.
+    #[doc(hidden)]
+    pub fn survey(graph: &Graph, shapes: &[Vec<usize>]) -> Result<Graph, Obstacle> {
+        graph.survey(shapes, &|fixed| {
+            let run = || rten::load(fixed, 1)?.run(&[])?.pop().ok_or("an output is missing".into());
+            catch_unwind(AssertUnwindSafe(run)).unwrap_or_else(|_| Err("the graph is malformed".into()))
+        })
     }
 
     /// As `--engine` spells it.
     pub fn name(self) -> &'static str {
         match self {
+            Self::Auto => "auto",
             Self::Ort => "ort",
             Self::Rten => "rten",
         }
@@ -53,7 +70,7 @@ impl Engine {
     pub fn load(self, graph: &Graph, threads: usize) -> Result<Runner, Problem> {
         let runtime = self.guard(|| match self {
             Self::Ort => ort::load(graph, threads),
-            Self::Rten => rten::load(graph, threads),
+            Self::Rten | Self::Auto => rten::load(graph, threads),
         })?;
         let inputs = graph.inputs().iter().map(|port| port.name.clone()).collect();
         Ok(Runner { engine: self, runtime, inputs })
@@ -62,13 +79,15 @@ impl Engine {
     /// A runtime may panic on a malformed graph, which must not cost other checkpoints their scores.
     fn guard<T>(self, work: impl FnOnce() -> Result<T, Problem>) -> Result<T, Problem> {
         let result = catch_unwind(AssertUnwindSafe(work)).unwrap_or_else(|_| Err("the graph is malformed".into()));
-        result.map_err(|problem| {
-            let advice = match self {
-                Self::Ort => "export the model again",
-                Self::Rten => "export the model again, or try --engine ort, which has more ops",
-            };
-            format!("the {} engine can't run it: {}; {advice}", self.name(), problem.trim())
-        })
+        result.map_err(|problem| self.refusal(&problem))
+    }
+
+    pub(crate) fn refusal(self, problem: &str) -> Problem {
+        let advice = match self {
+            Self::Ort => "export the model again",
+            _ => "export the model again, or try --engine ort, which has more ops",
+        };
+        format!("the {} engine can't run it: {}; {advice}", self.name(), problem.trim())
     }
 }
 
@@ -96,6 +115,10 @@ pub struct Runner {
 }
 
 impl Runner {
+    pub fn engine(&self) -> Engine {
+        self.engine
+    }
+
     pub(crate) fn pool(&self) -> Option<Arc<ThreadPool>> {
         self.runtime.pool()
     }

@@ -63,23 +63,12 @@ impl Builder {
 
     pub fn node(&mut self, op: &str, inputs: &[&str], settings: &[(&str, Setting)]) -> String {
         let name = format!("{op}_{}", self.body.node.len());
-        let encode = |&(name, setting): &(&str, Setting)| {
-            let named = Attribute { name: name.into(), ..Default::default() };
-            let attribute = match setting {
-                Setting::Float(value) => Attribute { float: Some(value), kind: 1, ..named },
-                Setting::Int(value) => Attribute { int: Some(value), kind: 2, ..named },
-                Setting::Ints(values) => Attribute { ints: values.into(), kind: 7, ..named },
-            };
-            attribute.encode_to_vec().into()
+        let attribute = |&(name, setting): &(&str, Setting)| match setting {
+            Setting::Float(value) => Attribute::number(name, value),
+            Setting::Int(value) => Attribute::whole(name, value),
+            Setting::Ints(values) => Attribute::ints(name, values.iter().copied()),
         };
-        self.body.node.push(Node {
-            input: inputs.iter().map(|&input| input.into()).collect(),
-            output: vec![name.clone()],
-            name: name.clone(),
-            op_type: op.into(),
-            attribute: settings.iter().map(encode).collect(),
-            ..Default::default()
-        });
+        self.body.node.push(Node::new(op, inputs, &name, settings.iter().map(attribute)));
         name
     }
 

@@ -8,6 +8,7 @@ pub(crate) mod layers;
 mod onnx;
 mod proto;
 mod sample;
+mod survey;
 mod tensorflow;
 mod weights;
 
@@ -16,10 +17,37 @@ use prost::Message;
 
 pub use edit::Ending;
 pub use sample::WeightSample;
+pub use survey::Obstacle;
 pub(crate) use weights::Weights;
 
 /// The largest model file that is read. The biggest DeepRacer network is about 230 MB.
 pub const MAX_MODEL_BYTES: u64 = 768 * crate::files::MB;
+
+/// DeepRacer's networks have about a hundred.
+const MAX_NODES: usize = 20_000;
+
+fn check_nodes(count: usize) -> Result<(), crate::error::Problem> {
+    match count > MAX_NODES {
+        true => Err(format!("has {count} nodes, over the limit of {MAX_NODES}; check that it is the right model")),
+        false => Ok(()),
+    }
+}
+
+/// Orders nodes so that each follows those that it `reads`, and otherwise as they are. `None` if there is a cycle.
+fn in_order(reads: &[Vec<usize>]) -> Option<Vec<usize>> {
+    let (mut waiting, mut readers) = (Vec::from_iter(reads.iter().map(Vec::len)), vec![Vec::new(); reads.len()]);
+    reads.iter().enumerate().for_each(|(at, reads)| reads.iter().for_each(|&read| readers[read].push(at)));
+    let mut ready: std::collections::BTreeSet<usize> = (0..reads.len()).filter(|&at| waiting[at] == 0).collect();
+    let mut order = Vec::new();
+    while let Some(at) = ready.pop_first() {
+        order.push(at);
+        for &reader in &readers[at] {
+            waiting[reader] -= 1;
+            ready.extend((waiting[reader] == 0).then_some(reader));
+        }
+    }
+    (order.len() == reads.len()).then_some(order)
+}
 
 /// An input or output of a graph.
 #[derive(Clone, Debug, PartialEq)]
@@ -84,6 +112,17 @@ impl Graph {
     /// A value from the file's own metadata.
     pub fn property(&self, key: &str) -> Option<&str> {
         self.envelope.metadata_props.iter().find(|entry| entry.key == key).map(|entry| entry.value.as_str())
+    }
+
+    fn constant(&self, name: &str) -> Option<proto::Tensor> {
+        proto::Tensor::decode(self.constants.iter().find(|constant| constant.0 == name)?.1.clone()).ok()
+    }
+
+    /// Whether any node draws at random, or an output is the place of a maximum.
+    pub fn gives_chosen_actions(&self) -> bool {
+        let draws = |node: &proto::Node| node.op_type == "Multinomial" || node.op_type.starts_with("Random");
+        self.nodes.iter().any(draws)
+            || self.outputs.iter().any(|port| self.ending(&port.name) == Ending::Other("ArgMax".into()))
     }
 
     /// The weights that must be fed beside the inputs.

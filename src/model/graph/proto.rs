@@ -1,6 +1,6 @@
 //! ONNX's messages, to the depth that drceval reads them.
 //!
-//! `Model`, `Body` and `Node` declare every field that affects what a model computes, and hold
+//! `Model`, `Body`, `Node` and `Tensor` declare every field that affects what a model computes, and hold
 //! their deeper parts as the original bytes. Re-encoding them therefore changes nothing. The other
 //! messages are partial: they are decoded to be looked at, and encoded only when we made them.
 
@@ -8,9 +8,15 @@ use bytes::Bytes;
 use prost::Message;
 
 pub const FLOAT: i32 = 1;
+pub const UINT8: i32 = 2;
+pub const INT8: i32 = 3;
+pub const INT32: i32 = 6;
 pub const INT64: i32 = 7;
+pub const BOOL: i32 = 9;
 pub const FLOAT16: i32 = 10;
 pub const DOUBLE: i32 = 11;
+/// The types that the built-in engine works in to the precision of float32.
+pub const EXACT_KINDS: [i32; 7] = [FLOAT, UINT8, INT8, INT32, INT64, BOOL, DOUBLE];
 
 #[derive(Clone, PartialEq, Message)]
 pub struct Model {
@@ -60,6 +66,27 @@ pub struct Node {
     pub overload: String,
 }
 
+impl Node {
+    pub fn new(op: &str, inputs: &[&str], output: &str, settings: impl IntoIterator<Item = Attribute>) -> Self {
+        Self {
+            input: inputs.iter().map(|&input| input.into()).collect(),
+            output: vec![output.into()],
+            name: format!("{op} to {output}"),
+            op_type: op.into(),
+            attribute: settings.into_iter().map(|setting| setting.encode_to_vec().into()).collect(),
+            ..Self::default()
+        }
+    }
+
+    pub fn settings(&self) -> impl Iterator<Item = Attribute> {
+        self.attribute.iter().filter_map(|encoded| Attribute::decode(encoded.clone()).ok())
+    }
+
+    pub fn setting(&self, name: &str) -> Option<Attribute> {
+        self.settings().find(|setting| setting.name == name)
+    }
+}
+
 #[derive(Clone, PartialEq, Message)]
 pub struct Attribute {
     #[prost(string, tag = "1")]
@@ -68,14 +95,36 @@ pub struct Attribute {
     pub float: Option<f32>,
     #[prost(int64, optional, tag = "3")]
     pub int: Option<i64>,
+    #[prost(bytes = "vec", optional, tag = "4")]
+    pub text: Option<Vec<u8>>,
     #[prost(message, optional, tag = "5")]
     pub tensor: Option<Tensor>,
     #[prost(bytes = "bytes", optional, tag = "6")]
     pub graph: Option<Bytes>,
+    #[prost(float, repeated, packed = "false", tag = "7")]
+    pub floats: Vec<f32>,
     #[prost(int64, repeated, packed = "false", tag = "8")]
     pub ints: Vec<i64>,
     #[prost(int32, tag = "20")]
     pub kind: i32,
+}
+
+impl Attribute {
+    pub fn number(name: &str, value: f32) -> Self {
+        Self { name: name.into(), float: Some(value), kind: 1, ..Self::default() }
+    }
+
+    pub fn whole(name: &str, value: i64) -> Self {
+        Self { name: name.into(), int: Some(value), kind: 2, ..Self::default() }
+    }
+
+    pub fn tensor(name: &str, value: Tensor) -> Self {
+        Self { name: name.into(), tensor: Some(value), kind: 4, ..Self::default() }
+    }
+
+    pub fn ints(name: &str, values: impl IntoIterator<Item = i64>) -> Self {
+        Self { name: name.into(), ints: values.into_iter().collect(), kind: 7, ..Self::default() }
+    }
 }
 
 #[derive(Clone, PartialEq, Message)]
@@ -88,14 +137,48 @@ pub struct Tensor {
     pub float_data: Vec<f32>,
     #[prost(int32, repeated, tag = "5")]
     pub int32_data: Vec<i32>,
+    #[prost(bytes = "bytes", repeated, tag = "6")]
+    pub string_data: Vec<Bytes>,
+    #[prost(int64, repeated, tag = "7")]
+    pub int64_data: Vec<i64>,
     #[prost(string, tag = "8")]
     pub name: String,
     #[prost(bytes = "bytes", optional, tag = "9")]
     pub raw_data: Option<Bytes>,
     #[prost(double, repeated, tag = "10")]
     pub double_data: Vec<f64>,
+    #[prost(uint64, repeated, tag = "11")]
+    pub uint64_data: Vec<u64>,
     #[prost(message, repeated, tag = "13")]
     pub external_data: Vec<Property>,
+}
+
+impl Tensor {
+    /// What its shape and type come to, for the usual types.
+    pub fn bytes(&self) -> Option<usize> {
+        let each = match self.data_type {
+            UINT8 | INT8 | BOOL => 1,
+            FLOAT16 => 2,
+            FLOAT | INT32 => 4,
+            INT64 | DOUBLE => 8,
+            _ => return None,
+        };
+        self.dims.iter().try_fold(each, |bytes: usize, &size| bytes.checked_mul(size.try_into().ok()?))
+    }
+
+    /// Its values, if they are float32 or int64.
+    pub fn numbers(&self) -> Option<Vec<f64>> {
+        let raw = self.raw_data.as_deref().unwrap_or_default();
+        let floats =
+            raw.as_chunks().0.iter().map(|&bytes| f32::from_le_bytes(bytes)).chain(self.float_data.iter().copied());
+        let ints =
+            raw.as_chunks().0.iter().map(|&bytes| i64::from_le_bytes(bytes)).chain(self.int64_data.iter().copied());
+        match self.data_type {
+            FLOAT => Some(floats.map(f64::from).collect()),
+            INT64 => Some(ints.map(|int| int as f64).collect()),
+            _ => None,
+        }
+    }
 }
 
 #[derive(Clone, PartialEq, Message)]

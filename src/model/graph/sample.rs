@@ -7,7 +7,7 @@ use prost::Message;
 use serde::{Deserialize, Serialize};
 
 use super::Graph;
-use super::proto::{self, Attribute, Tensor};
+use super::proto::{self, Attribute};
 
 const KERNELS: usize = 8;
 const VALUES_PER_KERNEL: usize = 256;
@@ -70,7 +70,7 @@ impl Graph {
             if let Some((_, matrix)) = self.matrices.iter().find(|matrix| matrix.0 == *name) {
                 return Kernel::sample(matrix.shape(), &order(2), |at| float(matrix.raw(), at));
             }
-            let tensor = Tensor::decode(self.constants.iter().find(|constant| constant.0 == *name)?.1.clone()).ok()?;
+            let tensor = self.constant(name)?;
             let shape: Vec<usize> = tensor.dims.iter().map(|&size| size as usize).collect();
             let is_kernel = shape.len() == 2 || shape.iter().filter(|&&size| size > 1).count() >= 2;
             if tensor.data_type != proto::FLOAT || !is_kernel {

@@ -15,10 +15,24 @@ fn floats(raw: &[u8]) -> impl Iterator<Item = f32> {
     raw.as_chunks().0.iter().map(|&bytes| f32::from_le_bytes(bytes))
 }
 
-pub fn check(tensor: &Tensor) -> Result<(), Problem> {
+/// `may_mask` allows −∞, by which an action is ruled out.
+pub fn check(tensor: &Tensor, may_mask: bool) -> Result<(), Problem> {
+    let listed = tensor.float_data.len() + tensor.int32_data.len() + tensor.int64_data.len() + tensor.double_data.len();
+    let count = tensor.dims.iter().try_fold(1usize, |count, &size| count.checked_mul(size.try_into().ok()?));
+    let fits = match (&tensor.raw_data, tensor.bytes()) {
+        (Some(raw), Some(bytes)) if listed == 0 => raw.len() == bytes,
+        (_, Some(_)) => count == Some(listed),
+        (_, None) => count.is_some(),
+    };
+    if !fits {
+        return Err(format!(
+            "is damaged: a layer of shape {:?} holds another number of values; copy it again",
+            tensor.dims
+        ));
+    }
     // A lone infinity is how exporters write the open end of a clip.
-    let lone = tensor.dims.iter().all(|&size| size == 1);
-    let bad = |value: f64| value.is_nan() || (value.is_infinite() && !lone);
+    let lone = count == Some(1);
+    let bad = |value: f64| value.is_nan() || (value.is_infinite() && !lone && !(may_mask && value < 0.0));
     let bad_half = |bits: u16| bits & 0x7c00 == 0x7c00 && (bits & 0x03ff != 0 || !lone);
     let raw = tensor.raw_data.as_deref().unwrap_or_default();
     let found = match tensor.data_type {

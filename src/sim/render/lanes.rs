@@ -2,14 +2,19 @@
 
 use std::ops::{Add, Mul, Sub};
 
-use fearless_simd::f32x8;
 use fearless_simd::prelude::*;
+use fearless_simd::{f32x8, u32x8};
 use glam::Vec3;
 
 pub const LANES: usize = 8;
 pub const LANE_NUMBERS: [f32; LANES] = [0.0, 1.0, 2.0, 3.0, 4.0, 5.0, 6.0, 7.0];
 /// Adding this to a number leaves it rounded in the low bits of the sum.
 pub const ROUNDER: f32 = 12_582_912.0;
+
+#[inline(always)]
+pub fn float<S: Simd>(values: u32x8<S>) -> f32x8<S> {
+    values.cast_signed().to_float()
+}
 
 /// x, y and z, or red, green and blue.
 #[derive(Clone, Copy)]

@@ -16,19 +16,27 @@ pub struct Glow<S: Simd> {
 }
 
 impl<S: Simd> Glow<S> {
-    /// Lights all of `texels` by the glow in lane `at`.
+    /// The diffuse and the specular part.
     #[inline(always)]
-    pub fn light(&self, Triples(mut texels): Triples<S>, at: usize, generation: Generation) -> Triples<S> {
-        for (channel, texels) in texels.iter_mut().enumerate() {
-            let (diffuse, specular) = (self.diffuse.0[channel][at], self.specular.0[channel][at]);
-            let lit = match generation {
-                Generation::Classic => *texels * diffuse + 255.0 * specular,
-                Generation::Harmonic => (*texels * *texels * diffuse + 255.0 * 255.0 * specular).sqrt(),
-            };
-            *texels = lit.min(255.0);
-        }
-        Triples(texels)
+    pub fn lane(&self, at: usize) -> [Vec3; 2] {
+        [self.diffuse.lane(at), self.specular.lane(at)]
     }
+}
+
+#[inline(always)]
+pub fn light<S: Simd>(
+    Triples(mut texels): Triples<S>,
+    [diffuse, specular]: [Vec3; 2],
+    generation: Generation,
+) -> Triples<S> {
+    for (channel, texels) in texels.iter_mut().enumerate() {
+        let lit = match generation {
+            Generation::Classic => *texels * diffuse[channel] + 255.0 * specular[channel],
+            Generation::Harmonic => (*texels * *texels * diffuse[channel] + 255.0 * 255.0 * specular[channel]).sqrt(),
+        };
+        *texels = lit.min(255.0);
+    }
+    Triples(texels)
 }
 
 pub struct Lighting {
@@ -135,7 +143,9 @@ impl Lighting {
                 let distance = way.dot(way).sqrt();
                 let fading = distance * (distance * falloff.z + falloff.y);
                 let strength = match self.generation {
-                    Generation::Classic => distance.simd_le(range_m).select(1.0 / (fading + falloff.x), f32x8::splat(simd, 0.0)),
+                    Generation::Classic => {
+                        distance.simd_le(range_m).select(1.0 / (fading + falloff.x), f32x8::splat(simd, 0.0))
+                    }
                     Generation::Harmonic => (1.0 - distance / range_m).max(0.0) / (fading + 0.5),
                 };
                 (way * (1.0 / distance), strength)
@@ -156,12 +166,18 @@ fn blinn<S: Simd>(normal: Triples<S>, to_light: Triples<S>, to_eye: Triples<S>, 
 
 /// Harmonic's: Disney's diffuse term and the GGX highlight, at a roughness of 0.5.
 #[inline(always)]
-fn microfacets<S: Simd>(normal: Triples<S>, to_light: Triples<S>, to_eye: Triples<S>, finish: &Finish) -> [f32x8<S>; 2] {
+fn microfacets<S: Simd>(
+    normal: Triples<S>,
+    to_light: Triples<S>,
+    to_eye: Triples<S>,
+    finish: &Finish,
+) -> [f32x8<S>; 2] {
     const Q: f32 = 1.0 / 16.0;
     let half = (to_light + to_eye).normalize();
     let (lit, seen, turned) = (normal.dot(to_light), normal.dot(to_eye).max(0.0), to_eye.dot(half));
     let (grazing, low_light) = (turned * turned - 0.75, fifth_power(1.0 - lit));
-    let diffuse = (grazing * low_light + 1.0) * (grazing * fifth_power(1.0 - seen) + 1.0) * (low_light * 0.03 + 0.97) * 0.831;
+    let diffuse =
+        (grazing * low_light + 1.0) * (grazing * fifth_power(1.0 - seen) + 1.0) * (low_light * 0.03 + 0.97) * 0.831;
     if finish.specular == Vec3::ZERO {
         return [lit * diffuse, lit * 0.0];
     }
@@ -188,7 +204,9 @@ mod tests {
 
     #[test]
     fn powers_match_the_standard_librarys() {
-        for (base, exponent) in (10..=50).flat_map(|at| [0.0, 2.0, 20.0, 128.0].map(|exponent| (at as f32 / 50.0, exponent))) {
+        for (base, exponent) in
+            (10..=50).flat_map(|at| [0.0, 2.0, 20.0, 128.0].map(|exponent| (at as f32 / 50.0, exponent)))
+        {
             let found = dispatch!(Level::new(), simd => power(f32x8::splat(simd, base), exponent)[0]);
             assert!((found - base.powf(exponent)).abs() < 0.002, "{base} to the {exponent}");
         }

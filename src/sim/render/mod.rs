@@ -9,6 +9,7 @@
 mod lanes;
 mod light;
 mod raster;
+mod sample;
 mod shade;
 mod stage;
 

@@ -107,7 +107,14 @@ impl Visibility {
 
     /// Sets up the triangles of a cluster from `first` on together, and fills those that may cover a sample.
     #[inline(always)]
-    fn draw_some<S: Simd>(&mut self, simd: S, projection: &Projection, cluster: &Cluster, first: usize, first_face: usize) {
+    fn draw_some<S: Simd>(
+        &mut self,
+        simd: S,
+        projection: &Projection,
+        cluster: &Cluster,
+        first: usize,
+        first_face: usize,
+    ) {
         let [half_width, half_height] = projection.half;
         let a = projection.apply(simd, &cluster.corners[0], first);
         let b = projection.apply(simd, &cluster.corners[1], first);
@@ -116,7 +123,8 @@ impl Visibility {
         let facing = normal.dot(a);
 
         let [on_a, on_b, on_c] = [on_picture(a), on_picture(b), on_picture(c)];
-        let ([left, top, farthest], [right, bottom, nearest]) = (on_a.min(on_b).min(on_c).0, on_a.max(on_b).max(on_c).0);
+        let ([left, top, farthest], [right, bottom, nearest]) =
+            (on_a.min(on_b).min(on_c).0, on_a.max(on_b).max(on_c).0);
         let (first_rows, end_rows) = (row_at(top, half_height), row_at(bottom, half_height));
         let straddles = nearest.simd_gt(1.0 / CLIP_M[0]);
         let in_range = farthest.simd_lt(1.0 / CLIP_M[0]) & nearest.simd_gt(1.0 / CLIP_M[1]);
@@ -127,9 +135,14 @@ impl Visibility {
         }
 
         let twice_area = -facing * on_a.0[2] * on_b.0[2] * on_c.0[2];
-        let is_tiny = twice_area.simd_lt(2.0 * TINY_AREA) & (right - left).max(bottom - top).simd_lt(TINY_SPAN) & !straddles;
+        let is_tiny =
+            twice_area.simd_lt(2.0 * TINY_AREA) & (right - left).max(bottom - top).simd_lt(TINY_SPAN) & !straddles;
         let (is_tiny, straddles, planes) = (is_tiny.to_bitmask(), straddles.to_bitmask(), normal * (1.0 / facing));
-        let edges = [Edges::new(b.cross(a), half_width), Edges::new(c.cross(b), half_width), Edges::new(a.cross(c), half_width)];
+        let edges = [
+            Edges::new(b.cross(a), half_width),
+            Edges::new(c.cross(b), half_width),
+            Edges::new(a.cross(c), half_width),
+        ];
         while wanted != 0 {
             let at = wanted.trailing_zeros() as usize % LANES;
             wanted &= wanted - 1;
@@ -180,11 +193,15 @@ impl Visibility {
             while filled != 0 {
                 let row = filled.trailing_zeros() as usize % LANES;
                 filled &= filled - 1;
-                let (start, mut left_over) = ((first_row + row) * stride + starts[row] as usize, ends[row] - starts[row]);
+                let (start, mut left_over) =
+                    ((first_row + row) * stride + starts[row] as usize, ends[row] - starts[row]);
                 let mut nearness = lanes * plane.x + at_starts[row];
-                for samples in all[start..start + (left_over as usize).next_multiple_of(LANES)].as_chunks_mut::<LANES>().0 {
+                for samples in
+                    all[start..start + (left_over as usize).next_multiple_of(LANES)].as_chunks_mut::<LANES>().0
+                {
                     let inside = lane_numbers.simd_lt(left_over) & nearness.simd_gt(NEARNESS_SCALE / CLIP_M[1]);
-                    let new = (nearness.min(MAX_NEARNESS).to_bits() << 5 & !TAG_MASK | tag) & inside.to_vector().cast_unsigned();
+                    let new = (nearness.min(MAX_NEARNESS).to_bits() << 5 & !TAG_MASK | tag)
+                        & inside.to_vector().cast_unsigned();
                     u32x8::load_array_ref(simd, samples).max(new).store_array(samples);
                     nearness += plane.x * LANES as f32;
                     left_over -= LANES as i32;

@@ -1,12 +1,13 @@
 //! Colours each block of eight pixels from the triangles that show in it.
 
 use fearless_simd::prelude::*;
-use fearless_simd::{f32x8, u32x8, u64x4};
+use fearless_simd::{f32x8, u32x8};
 use glam::{Vec2, Vec3};
 
-use super::lanes::{LANE_NUMBERS, LANES, ROUNDER, Triples};
-use super::light::{Glow, encode};
+use super::lanes::{LANE_NUMBERS, LANES, Triples, float};
+use super::light::{Glow, encode, light};
 use super::raster::{PLAIN, SAMPLES, Shown, TAG_MASK, Visibility};
+use super::sample::Spots;
 use super::stage::{Face, Stage};
 use crate::sim::camera::View;
 use crate::sim::scenery::Generation;
@@ -18,6 +19,8 @@ const LIGHT_ROWS: usize = 4;
 const LIGHT_SLOTS: usize = 64;
 /// A plane is lit as if it reached no further than this.
 const FARTHEST_M: f32 = 100.0;
+/// From a block's first pixel to its middle.
+const MIDDLE: Vec3 = Vec3::new((LANES - 1) as f32 / 2.0, 0.0, 0.0);
 
 /// A triangle that shows, with its texture laid across the picture.
 #[derive(Clone, Copy)]
@@ -27,6 +30,17 @@ struct Surface<'a> {
     shown: Shown,
     /// u/z and v/z, as their factors of x, y and 1.
     uv: [Vec3; 2],
+}
+
+/// One triangle's part in one block.
+struct Stroke<'a, S: Simd> {
+    block: usize,
+    level: &'a Level,
+    /// In the texture.
+    places: [f32x8<S>; 2],
+    /// Of each pixel's samples.
+    share: f32x8<S>,
+    glow: [Vec3; 2],
 }
 
 /// What one picture's blocks share.
@@ -40,6 +54,8 @@ struct Painter<'a, S: Simd> {
     surfaces: Vec<Option<Surface<'a>>>,
     /// For eight blocks side by side, with the group and the band of rows that each is for.
     glows: Vec<((u32, usize), Glow<S>)>,
+    /// A row's textures are read in a loop of their own, in which the reads don't wait for one another.
+    strokes: Vec<Stroke<'a, S>>,
 }
 
 #[inline(always)]
@@ -50,24 +66,35 @@ pub fn shade<S: Simd>(simd: S, stage: &Stage, view: &View, visibility: &Visibili
     let unlit = ((u32::MAX, 0), Glow { diffuse: black, specular: black });
     let (surfaces, glows) = (vec![None; shown.len()], vec![unlit; blocks.div_ceil(LANES) * LIGHT_SLOTS]);
     let origin = 0.5 - Vec2::new(width as f32, height as f32) / 2.0;
-    let mut painter = Painter { simd, stage, view, shown, origin, surfaces, glows };
+    let mut painter = Painter { simd, stage, view, shown, origin, surfaces, glows, strokes: Vec::new() };
+    let (mut sums, mut spots, generation) = (vec![black; blocks], Vec::new(), stage.lighting.generation);
     for (row, samples) in samples.chunks_exact(stride * SAMPLES).enumerate() {
-        for block in 0..blocks {
+        for (block, sum) in sums.iter_mut().enumerate() {
             let mut tags = [u32x8::splat(simd, 0); SAMPLES];
             for (at, tags) in tags.iter_mut().enumerate() {
                 *tags = u32x8::from_slice(simd, &samples[at * stride + block * LANES..][..LANES]) & TAG_MASK;
             }
-            let Triples(colours) = painter.block(&tags, row, block);
-            for (plane, colours) in planes.iter_mut().zip(colours) {
-                let colours = if stage.lighting.generation == Generation::Harmonic { encode(colours) } else { colours };
-                colours.store_slice(&mut plane[(row * blocks + block) * LANES..][..LANES]);
+            *sum = painter.block(&tags, row, block);
+        }
+        for stroke in &painter.strokes {
+            spots.push(Spots::new(stroke.level, stroke.places));
+        }
+        for (stroke, spots) in painter.strokes.iter().zip(&spots) {
+            sums[stroke.block] = sums[stroke.block] + light(spots.texels(), stroke.glow, generation) * stroke.share;
+        }
+        painter.strokes.clear();
+        spots.clear();
+        for (channel, plane) in planes.iter_mut().enumerate() {
+            for (target, sum) in plane[row * blocks * LANES..].as_chunks_mut::<LANES>().0.iter_mut().zip(&sums) {
+                if generation == Generation::Harmonic { encode(sum.0[channel]) } else { sum.0[channel] }
+                    .store_array(target);
             }
         }
     }
 }
 
 impl<S: Simd> Painter<'_, S> {
-    /// The mean of each pixel's samples.
+    /// The part of each pixel's colour that needs no texture. The rest becomes strokes.
     #[inline(always)]
     fn block(&mut self, tags: &[u32x8<S>; SAMPLES], row: usize, block: usize) -> Triples<S> {
         let (mut sum, mut left) = (Triples::splat(self.simd, Vec3::ZERO), u64::from(u32::MAX));
@@ -90,21 +117,23 @@ impl<S: Simd> Painter<'_, S> {
                 count -= same.to_vector().cast_unsigned();
                 left &= !(same.to_bitmask() << (at * LANES));
             }
-            sum = sum + self.paint(number as usize, row, block) * (float(count) * (1.0 / SAMPLES as f32));
+            let first = self.origin + Vec2::new((block * LANES) as i32 as f32, row as i32 as f32);
+            let share = float(count) * (1.0 / SAMPLES as f32);
+            if number == 0 {
+                let sky = self.stage.lighting.sky(self.view.ray(first.x + MIDDLE.x, first.y));
+                sum = sum + Triples::splat(self.simd, sky) * share;
+            } else {
+                self.add_stroke(number as usize, (row, block, first.extend(1.0)), share);
+            }
         }
         sum
     }
 
-    /// A block as it would be if one triangle, or the sky, filled it.
+    /// `first` is the middle of the block's first pixel.
     #[inline(always)]
-    fn paint(&mut self, number: usize, row: usize, block: usize) -> Triples<S> {
-        let (Self { simd, stage, view, origin, .. }, lanes) = (&*self, f32x8::load_array(self.simd, LANE_NUMBERS));
-        let (simd, stage, view, origin) = (*simd, *stage, *view, *origin);
-        let first = Vec3::new(origin.x + (block * LANES) as i32 as f32, origin.y + row as i32 as f32, 1.0);
-        let middle = first + Vec3::X * ((LANES - 1) as f32 / 2.0);
-        if number == 0 {
-            return Triples::splat(simd, stage.lighting.sky(view.ray(middle.x, middle.y)));
-        }
+    fn add_stroke(&mut self, number: usize, (row, block, first): (usize, usize, Vec3), share: f32x8<S>) {
+        let Self { simd, stage, view, origin, .. } = *self;
+        let (lanes, middle) = (f32x8::load_array(simd, LANE_NUMBERS), first + MIDDLE);
         let surface = match &mut self.surfaces[number] {
             Some(surface) => surface,
             slot => slot.insert(Surface::new(stage, view, self.shown[number])),
@@ -114,15 +143,24 @@ impl<S: Simd> Painter<'_, S> {
         if *known != key {
             let x = (lanes - (block % LANES) as f32) * LANES as f32 + middle.x;
             let y = origin.y + (key.1 * LIGHT_ROWS) as f32 + (LIGHT_ROWS - 1) as f32 / 2.0;
-            let (plane, rays) = (surface.shown.nearness, Triples::splat(simd, view.right) * x + Triples::splat(simd, view.ray(0.0, y)));
+            let (plane, rays) =
+                (surface.shown.nearness, Triples::splat(simd, view.right) * x + Triples::splat(simd, view.ray(0.0, y)));
             let depth = 1.0 / (x * plane.x + (y * plane.y + plane.z)).max(1.0 / FARTHEST_M);
-            let (points, finish) = (Triples::splat(simd, view.eye) + rays * depth, &stage.materials[surface.face.material as usize].1);
-            (*known, *glow) = (key, stage.lighting.glow(points, surface.face.normal, rays * f32x8::splat(simd, -1.0), finish));
+            let (points, finish) =
+                (Triples::splat(simd, view.eye) + rays * depth, &stage.materials[surface.face.material as usize].1);
+            (*known, *glow) =
+                (key, stage.lighting.glow(points, surface.face.normal, rays * f32x8::splat(simd, -1.0), finish));
         }
         let [u, v] = surface.uv;
         let depth = 1.0 / (lanes * surface.shown.nearness.x + surface.shown.nearness.dot(first)).max(1e-3);
         let places = [(lanes * u.x + u.dot(first)) * depth, (lanes * v.x + v.dot(first)) * depth];
-        glow.light(texels(surface.level(middle), places), block % LANES, stage.lighting.generation)
+        self.strokes.push(Stroke {
+            block,
+            level: surface.level(middle),
+            places,
+            share,
+            glow: glow.lane(block % LANES),
+        });
     }
 }
 
@@ -153,50 +191,4 @@ impl<'a> Surface<'a> {
         let fourth_power = greater(across * down, long * long / 16.0);
         self.texture.level((fourth_power.to_bits() >> 23).saturating_sub(127) as usize / 4)
     }
-}
-
-#[inline(always)]
-fn float<S: Simd>(values: u32x8<S>) -> f32x8<S> {
-    values.cast_signed().to_float()
-}
-
-/// In 256ths of a texel, from the middle of the border's first.
-#[inline(always)]
-fn texel_place<S: Simd>(uv: f32x8<S>, size: usize) -> u32x8<S> {
-    ((uv - uv.floor()) * (256 * size as i32) as f32 + (128.0 + ROUNDER)).to_bits() & 0x3f_ffff
-}
-
-/// The texel at each offset, and the one after it.
-///
-/// # Safety
-/// No offset may be over `texels.len() - 2`.
-#[inline(always)]
-unsafe fn pairs<S: Simd>(texels: &[u32], offsets: u32x8<S>) -> (u32x8<S>, u32x8<S>) {
-    let mut pairs = [[0; 4]; 2];
-    for (pair, offset) in pairs.as_flattened_mut().iter_mut().zip(offsets.to_array()) {
-        // SAFETY: the caller vouches that both texels are in the slice.
-        *pair = unsafe { texels.as_ptr().add(offset as usize).cast::<u64>().read_unaligned() };
-    }
-    let [low, high] = [u64x4::load_array(offsets.simd, pairs[0]), u64x4::load_array(offsets.simd, pairs[1])];
-    low.bitcast::<u32x8<S>>().deinterleave(high.bitcast::<u32x8<S>>())
-}
-
-/// Bilinear samples, from 0 to 255.
-#[inline(always)]
-pub fn texels<S: Simd>(level: &Level, [u, v]: [f32x8<S>; 2]) -> Triples<S> {
-    let (x, y, stride) = (texel_place(u, level.width), texel_place(v, level.height), level.width + 2);
-    let (upper, lower) = (&level.texels[..level.texels.len() - stride], &level.texels[stride..]);
-    let offsets = ((y >> 8) * stride as u32 + (x >> 8)).min((upper.len() - 2) as u32);
-    // SAFETY: both slices have the length that the offsets were limited by.
-    let ((a, b), (c, d)) = unsafe { (pairs(upper, offsets), pairs(lower, offsets)) };
-
-    // Weights that add up to 256, so that red and blue can be summed side by side in one number.
-    let (x, y) = (x & 255, y & 255);
-    let both = (x * y) >> 8;
-    let (mut red_blue, mut green) = (u32x8::splat(u.simd, 0), u32x8::splat(u.simd, 0));
-    for (corner, weight) in [(a, both + 256 - x - y), (b, x - both), (c, y - both), (d, both)] {
-        red_blue += (corner & 0xff_00ff) * weight;
-        green += (corner >> 8 & 255) * weight;
-    }
-    Triples([float(red_blue & 0xffff), float(green), float(red_blue >> 16)]) * f32x8::splat(u.simd, 1.0 / 256.0)
 }

@@ -9,8 +9,8 @@ use glam::{Vec2, Vec3};
 use rayon::prelude::*;
 
 use super::lanes::{LANES, Triples};
-use super::light::Lighting;
-use super::shade::texels;
+use super::light::{Lighting, light};
+use super::sample::Spots;
 use crate::sim::camera::Camera;
 use crate::sim::route::Route;
 use crate::sim::scenery::{Finish, Generation, Pattern, Scenery, Triangle};
@@ -120,7 +120,8 @@ impl Stage {
         };
         let mut clusters: Vec<Cluster> = triangles.chunks(CLUSTER).map(cluster).collect();
         let faces: Vec<Face> = triangles.iter().map(|triangle| face(triangle)).collect();
-        let (materials, lighting) = (materials(scenery, &clusters, &faces, route, generation), Lighting::new(scenery, generation));
+        let (materials, lighting) =
+            (materials(scenery, &clusters, &faces, route, generation), Lighting::new(scenery, generation));
         let middle = route.bounds()[0].midpoint(route.bounds()[1]).extend(Camera::SIMULATOR.height_m).as_vec3();
         for (cluster, triangles) in clusters.iter_mut().zip(triangles.chunks(CLUSTER)) {
             for (colour, triangle) in cluster.colours.iter_mut().zip(triangles) {
@@ -128,7 +129,13 @@ impl Stage {
                 *colour = dispatch!(Level::new(), simd => mean_colour(simd, triangle, material, &lighting, middle));
             }
         }
-        Self { districts: triangles.chunks(CLUSTER * DISTRICT).map(Ball::around).collect(), materials, clusters, faces, lighting }
+        Self {
+            districts: triangles.chunks(CLUSTER * DISTRICT).map(Ball::around).collect(),
+            materials,
+            clusters,
+            faces,
+            lighting,
+        }
     }
 }
 
@@ -149,8 +156,11 @@ fn mean_colour<S: Simd>(
     let centre = (corners[0] + corners[1] + corners[2]) / 3.0;
     let glow = lighting.glow(Triples::splat(simd, centre), *normal, Triples::splat(simd, eye - centre), finish);
     let mut colour = 0;
-    for (channel, levels) in glow.light(texels(level, places), 0, lighting.generation).0.into_iter().enumerate() {
-        colour |= ((levels.to_array().iter().sum::<f32>() * (31.0 / 255.0 / LANES as f32) + 0.5) as u16) << (5 * channel);
+    for (channel, levels) in
+        light(Spots::new(level, places).texels(), glow.lane(0), lighting.generation).0.into_iter().enumerate()
+    {
+        colour |=
+            ((levels.to_array().iter().sum::<f32>() * (31.0 / 255.0 / LANES as f32) + 0.5) as u16) << (5 * channel);
     }
     colour
 }

@@ -15,7 +15,6 @@ use crate::{Error, Result, files};
 pub const OFFICIAL_URL: &str = "https://raw.githubusercontent.com/aws-deepracer-community/deepracer-simapp/01f5f015fd852f952b351643898d4beb4f36494b/bundle";
 pub const LICENCE: &str =
     "The official worlds are from aws-deepracer-community/deepracer-simapp, under the Apache License 2.0.";
-const CONNECT_TIMEOUT: Duration = Duration::from_secs(15);
 const FILE_TIMEOUT: Duration = Duration::from_secs(600);
 
 /// It has a folder for each world.
@@ -34,11 +33,7 @@ pub fn proper_name(wanted: &str, from: &str) -> Result<String> {
 }
 
 fn download(agent: &ureq::Agent, folder_url: &str, name: &str) -> Result<Vec<u8>> {
-    let escape = |byte: u8| match byte {
-        _ if byte.is_ascii_alphanumeric() || b"/._-".contains(&byte) => char::from(byte).to_string(),
-        _ => format!("%{byte:02X}"),
-    };
-    let url = format!("{folder_url}/{}", name.bytes().map(escape).collect::<String>());
+    let url = format!("{folder_url}/{}", crate::http::escape_path(name));
     let body =
         agent.get(&url).call().and_then(|answer| answer.into_body().with_config().limit(MAX_FILE_BYTES).read_to_vec());
     body.map_err(|error| match error {
@@ -56,9 +51,7 @@ pub fn fetch(name: &str, from: &str, cache: &Path, progress: &(dyn Fn(&str, usiz
     let failed = |cause| Error::write(cache, cause);
     std::fs::create_dir_all(cache).map_err(failed)?;
     let partial = tempfile::Builder::new().prefix(".partial-").tempdir_in(cache).map_err(failed)?;
-    let (root, config) = (partial.path().join("new"), ureq::Agent::config_builder());
-    let agent: ureq::Agent =
-        config.timeout_connect(Some(CONNECT_TIMEOUT)).timeout_global(Some(FILE_TIMEOUT)).build().into();
+    let (root, agent) = (partial.path().join("new"), crate::http::client(FILE_TIMEOUT).build().new_agent());
     let supply = |name: &str| {
         let bytes = download(&agent, from, name)?;
         progress(name, bytes.len());

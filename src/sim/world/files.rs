@@ -80,8 +80,7 @@ impl<'a> WorldFiles<'a> {
     pub fn xml<T>(&self, name: &str, understand: impl FnOnce(roxmltree::Node) -> Result<T>) -> Result<T> {
         let bytes = self.read(name)?;
         let text = files::text(&bytes);
-        let document = roxmltree::Document::parse(text.trim_start())
-            .map_err(|cause| self.fault(name, format!("is damaged ({cause}); copy or fetch it again")))?;
+        let document = files::xml(&text).map_err(|problem| self.fault(name, problem))?;
         understand(document.root_element())
     }
 

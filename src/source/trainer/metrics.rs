@@ -8,8 +8,6 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::error::Problem;
-
 /// A mark is written as an evaluation ends. One much later than the last row came from an upload script.
 const MAX_MARK_DELAY_MS: f64 = 600_000.0;
 
@@ -20,6 +18,7 @@ pub struct Episode {
     phase: String,
     completion_percentage: f64,
     metric_time: f64,
+    reward_score: Option<f64>,
 }
 
 impl Episode {
@@ -40,6 +39,12 @@ pub struct Metrics {
 }
 
 impl Metrics {
+    /// Whether training episode number `episode` may have earned `reward`.
+    pub fn allows(&self, episode: u64, reward: f64) -> bool {
+        let row = self.metrics.iter().find(|row| row.is_training() && row.episode == episode);
+        row.and_then(|row| row.reward_score).is_none_or(|score| (score - reward).abs() <= 1.0)
+    }
+
     /// The time of the first row, and the number of rows.
     pub fn extent(&self) -> Option<(f64, usize)> {
         Some((self.metrics.first()?.metric_time, self.metrics.len()))
@@ -96,35 +101,13 @@ pub fn shares(workers: &[Metrics], episodes_between_training: Option<u64>) -> Op
     (shares[0] == seen || (still_on_first && seen < shares[0])).then_some(shares)
 }
 
-/// Completion by checkpoint. `steps` are the checkpoints known to belong to the run, in order.
-/// `continued` says that the metrics are known not to start at the run's beginning.
-pub fn completion(
-    workers: &[Metrics],
-    shares: &[u64],
-    marks: &Marks,
-    steps: &[u64],
-    continued: bool,
-) -> Result<BTreeMap<u64, Completion>, Problem> {
-    let (Some(rows), Some(&oldest), Some(&newest)) =
-        (workers.first().map(|worker| &worker.metrics), steps.first(), steps.last())
-    else {
-        return Ok(BTreeMap::new());
-    };
-    let Some(iterations) = rows.iter().map(|row| row.iteration(shares[0])).max() else { return Ok(BTreeMap::new()) };
-    let mut votes: Vec<i128> =
-        [Marks::BEST, Marks::LAST].iter().filter_map(|mark| marks.first(mark, rows, shares[0])).collect();
-    votes.dedup();
-    let first = match votes[..] {
-        [first] if (0..=i128::from(oldest)).contains(&first) => first as u64,
-        [] if continued => {
-            return Err("the metrics start anew, and no deepracer_checkpoints.json tells from which checkpoint".into());
-        }
-        // A new model starts at 0, and its newest checkpoint is the last with rows or the one after.
-        [] if oldest == 0 || (newest <= iterations + 1 && (oldest == 1 || newest >= iterations)) => 0,
-        [] => return Err("the run may be a clone, and no deepracer_checkpoints.json tells its first checkpoint".into()),
-        _ => return Err("deepracer_checkpoints.json and the metrics disagree about the run's first checkpoint".into()),
-    };
+/// Each checkpoint that the trainer's marks say was the run's first. They agree if the files are of one run.
+pub fn marked_firsts(marks: &Marks, first_worker: &Metrics, share: u64) -> Vec<i128> {
+    [Marks::BEST, Marks::LAST].iter().filter_map(|mark| marks.first(mark, &first_worker.metrics, share)).collect()
+}
 
+/// Completion by checkpoint, for a run that began with checkpoint `first`.
+pub fn completion(workers: &[Metrics], shares: &[u64], first: u64) -> BTreeMap<u64, Completion> {
     let mut laps: BTreeMap<u64, [Vec<f64>; 2]> = BTreeMap::new();
     for (worker, &share) in workers.iter().zip(shares) {
         for row in &worker.metrics {
@@ -132,13 +115,17 @@ pub fn completion(
             laps.entry(step).or_default()[usize::from(!row.is_training())].push(row.completion_percentage);
         }
     }
+    means(&laps)
+}
+
+/// From each checkpoint's training laps and evaluation laps.
+pub fn means(laps: &BTreeMap<u64, [Vec<f64>; 2]>) -> BTreeMap<u64, Completion> {
     let mean = |laps: &[f64]| (!laps.is_empty()).then(|| laps.iter().sum::<f64>() / laps.len() as f64);
-    Ok(laps
-        .iter()
+    laps.iter()
         .map(|(&step, [training, evaluation])| {
             (step, Completion { training: mean(training), evaluation: mean(evaluation) })
         })
-        .collect())
+        .collect()
 }
 
 #[cfg(test)]
@@ -155,6 +142,7 @@ mod tests {
             phase: phase.into(),
             completion_percentage,
             metric_time: 10_000.0 * (at + 1) as f64,
+            reward_score: None,
         };
         Metrics { metrics: rows.iter().enumerate().map(row).collect() }
     }
@@ -171,7 +159,7 @@ mod tests {
             (shares(&workers(), Some(3)), shares(&workers(), Some(9)), shares(&workers(), None)),
             (Some(vec![2, 1]), None, None)
         );
-        let laps = completion(&workers(), &[2, 1], &Marks::default(), &[0, 1], false).unwrap();
+        let laps = completion(&workers(), &[2, 1], 0);
         assert_eq!(laps[&0], Completion { training: Some(30.0), evaluation: Some(50.0) });
         assert_eq!(laps[&1], Completion { training: Some(60.0), evaluation: None });
     }
@@ -182,9 +170,8 @@ mod tests {
             let marks = Marks(
                 json!({"best_checkpoint": {"name": "86_Step-9.ckpt", "avg_eval_metric": 50, "time_stamp": time_stamp}}),
             );
-            completion(&workers(), &[2, 1], &marks, &[86, 87], false)
+            marked_firsts(&marks, &workers()[0], 2)
         };
-        assert_eq!(place(31.0).unwrap()[&87].training, Some(60.0));
-        assert!(place(1.7e9).unwrap_err().contains("clone"));
+        assert_eq!([31.0, 41.0, 1.7e9].map(place), [vec![86], vec![85], vec![]]);
     }
 }

@@ -1,15 +1,17 @@
 //! Finds the trainer's metrics files around a run.
 
+mod logs;
 mod metrics;
 pub mod params;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use self::logs::Log;
 use self::metrics::{Completion, Marks, Metrics};
 use crate::error::Problem;
 use crate::files::{self, MB};
@@ -61,7 +63,10 @@ impl TrainerLog {
         steps: &[u64],
     ) -> Result<Option<String>, Problem> {
         let found = own_folders(&run.folder).find_map(|root| Some((root, metrics_files(source, run, root)?)));
-        let Some((root, mut keys)) = found.filter(|_| !steps.is_empty()) else { return Ok(None) };
+        let Some((root, mut keys)) = found else {
+            self.read_logs(source, run);
+            return Ok(None);
+        };
 
         keys.sort_by_key(|key| worker_number(key));
         if !keys.iter().map(|key| worker_number(key)).eq(0..keys.len()) {
@@ -85,19 +90,70 @@ impl TrainerLog {
         }
         let shares = metrics::shares(&workers, episodes).unwrap_or_default();
         let Some((started, rows)) = workers[0].extent() else { return Ok(note) };
+        let mut firsts = metrics::marked_firsts(marks, &workers[0], shares[0]);
+        if firsts.is_empty() {
+            let fits = |log: &Log| {
+                log.sample.is_none_or(|(episode, reward)| workers.iter().any(|worker| worker.allows(episode, reward)))
+            };
+            firsts.extend(logs(source, run).into_iter().filter(fits).filter_map(|log| log.first).map(i128::from));
+        }
         let restarted = match self.extent {
             Some((old_start, old_rows)) => started != old_start || rows < old_rows,
-            None => self.disagrees(&metrics::completion(&workers, &shares, marks, steps, false).unwrap_or_default()),
+            None => self.disagrees(
+                &first_checkpoint(&firsts, steps, None)
+                    .map(|first| metrics::completion(&workers, &shares, first))
+                    .unwrap_or_default(),
+            ),
         };
         if restarted {
             self.closed_at = self.completion.keys().next_back().copied();
         }
         self.extent = Some((started, rows));
         let open = &steps[steps.partition_point(|&step| Some(step) <= self.closed_at)..];
-        let found = metrics::completion(&workers, &shares, marks, open, self.closed_at.is_some())?;
-        self.completion.extend(found.into_iter().filter(|(step, _)| Some(*step) > self.closed_at));
+        if !open.is_empty() {
+            let found = metrics::completion(&workers, &shares, first_checkpoint(&firsts, open, self.closed_at)?);
+            self.completion.extend(found.into_iter().filter(|(step, _)| Some(*step) > self.closed_at));
+        }
         Ok(note)
     }
+
+    /// With no metrics file, the simulators' own logs say the same.
+    fn read_logs(&mut self, source: &Source, run: &Run) {
+        let mut laps: BTreeMap<u64, [Vec<f64>; 2]> = BTreeMap::new();
+        for (step, found) in logs(source, run).into_iter().flat_map(|log| log.laps) {
+            laps.entry(step).or_default().iter_mut().zip(found).for_each(|(all, found)| all.extend(found));
+        }
+        self.completion.extend(metrics::means(&laps));
+    }
+}
+
+/// Only a mark, a log or a checkpoint 0 shows where the metrics begin: any other numbers would also fit some clone.
+/// `steps` are those that the metrics may speak of, and `closed_at` is the last that an earlier metrics file did.
+fn first_checkpoint(firsts: &[i128], steps: &[u64], closed_at: Option<u64>) -> Result<u64, Problem> {
+    let oldest = steps.first().copied().unwrap_or(u64::MAX);
+    let is_recent = |first: &i128| closed_at.is_none_or(|closed| *first >= closed.into());
+    match Vec::from_iter(BTreeSet::from_iter(firsts.iter().copied().filter(is_recent)))[..] {
+        [first] if (0..=i128::from(oldest)).contains(&first) => Ok(first as u64),
+        [] if closed_at.is_some() => {
+            Err("the metrics start anew, and no deepracer_checkpoints.json or log tells from which checkpoint".into())
+        }
+        [] if oldest == 0 => Ok(0),
+        [] => Err("the run may be a clone, and no deepracer_checkpoints.json or log tells its first checkpoint".into()),
+        _ => Err("the trainer's files disagree about the run's first checkpoint".into()),
+    }
+}
+
+/// The training logs in the run's `logs/`, `logs/training/` or own folder.
+fn logs(source: &Source, run: &Run) -> Vec<Log> {
+    let folders =
+        own_folders(&run.folder).flat_map(|root| [root.join("logs/training"), root.join("logs"), root.into()]);
+    let listed = folders.flat_map(|folder| source.list(&folder).unwrap_or_default());
+    let read = |file: ListedFile| Some(Log::parse(&files::text(&source.read(&file.key, MAX_METRICS_BYTES).ok()?)));
+    listed
+        .filter(|file| files::has_extension(&file.key, &["log"]))
+        .filter_map(read)
+        .filter(|log| log.first.is_some())
+        .collect()
 }
 
 /// A folder of checkpoints and those above it that belong to its run. Only the trainer's own names show that they do.
@@ -140,6 +196,5 @@ fn worker_number(key: &Path) -> usize {
 
 fn json<T: DeserializeOwned>(source: &Source, key: &Path) -> Result<T, Problem> {
     let bytes = source.read(key, MAX_METRICS_BYTES).map_err(|error| error.to_string())?;
-    serde_json::from_str(&files::text(&bytes))
-        .map_err(|error| format!("{} can't be read ({error})", source.locate(key)))
+    files::json(&files::text(&bytes)).map_err(|error| format!("{} can't be read ({error})", source.locate(key)))
 }

@@ -13,8 +13,10 @@ use super::{Kernel, PANEL, VECTORS};
 use crate::error::Problem;
 use crate::model::graph::Weights;
 
-/// A tile of weights, `DEPTH` rows by `VECTORS` vectors, stays in registers while every frame passes it.
+/// The rows of weights that are read together.
 const DEPTH: usize = 8;
+/// A tile of weights, this many rows by `VECTORS` vectors, stays in registers while every frame passes it.
+const TILE: usize = 4;
 /// The rows of weights that are summed apart. That keeps rounding small, and the same on any number of threads.
 const SLAB: usize = 512;
 
@@ -79,22 +81,27 @@ impl SimdOp for Slab<'_> {
             }
             let mut ahead = block.as_ptr_range().end;
             for (column, sums) in (0..to).step_by(VECTORS * lanes).zip(sums.chunks_exact_mut(frames)) {
-                let mut tile = [[floats.zero(); VECTORS]; DEPTH];
-                for (row, vectors) in tile.iter_mut().enumerate() {
-                    for (place, vector) in vectors.iter_mut().enumerate() {
-                        *vector = bytes.load(&block[(row * to + column + place * lanes) * 4..]).reinterpret_cast();
-                        bytes.prefetch(ahead);
-                        ahead = ahead.wrapping_add(lanes * 4);
-                    }
-                }
-                for (sums, factors) in sums.iter_mut().zip(&factors) {
-                    let mut running = *sums;
-                    for (&factor, vectors) in factors.iter().zip(&tile) {
-                        for (sum, &vector) in running.iter_mut().zip(vectors) {
-                            *sum = floats.mul_add(floats.splat(factor), vector, *sum);
+                for part in 0..DEPTH / TILE {
+                    let mut tile = [[floats.zero(); VECTORS]; TILE];
+                    for (row, vectors) in tile.iter_mut().enumerate() {
+                        let weights = &block[((part * TILE + row) * to + column) * 4..][..VECTORS * lanes * 4];
+                        for (place, vector) in vectors.iter_mut().enumerate() {
+                            *vector = bytes.load(&weights[place * lanes * 4..]).reinterpret_cast();
+                            if (place * lanes).is_multiple_of(16) {
+                                bytes.prefetch(ahead);
+                            }
+                            ahead = ahead.wrapping_add(lanes * 4);
                         }
                     }
-                    *sums = running;
+                    for (sums, factors) in sums.iter_mut().zip(&factors) {
+                        let mut running = *sums;
+                        for (&factor, vectors) in factors[part * TILE..].iter().zip(&tile) {
+                            for (sum, &vector) in running.iter_mut().zip(vectors) {
+                                *sum = floats.mul_add(floats.splat(factor), vector, *sum);
+                            }
+                        }
+                        *sums = running;
+                    }
                 }
             }
         }

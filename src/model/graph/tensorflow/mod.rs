@@ -58,6 +58,7 @@ impl Graph {
     /// Reads a `.pb` file. The graph's outputs are the nodes that nothing else reads.
     pub fn from_tensorflow(bytes: Bytes) -> Result<Self, Problem> {
         let nodes = GraphDef::decode(bytes).map_err(|_| INCOMPLETE)?.node;
+        super::check_nodes(nodes.len())?;
         let live = || nodes.iter().filter(|node| node.op != "NoOp");
         let mut unknown: Vec<&str> = live().map(|node| node.op.as_str()).filter(|op| !OPS.contains(op)).collect();
         unknown.sort_unstable();
@@ -72,7 +73,7 @@ impl Graph {
         let read: HashSet<&str> = live().flat_map(Node::operands).collect();
         let mut lowering = Lowering::default();
         let mut values: HashMap<&str, Value> = HashMap::new();
-        for node in in_order(live().collect())? {
+        for node in in_order(live().collect()).ok_or(INCOMPLETE)? {
             let operands: Vec<Value> = node.operands().map(|name| values[name].clone()).collect();
             let value = lowering.node(node, &operands).ok_or_else(|| {
                 format!(
@@ -87,27 +88,14 @@ impl Graph {
             values.insert(&node.name, value);
         }
         let (model, tensors) = lowering.finish().ok_or(INCOMPLETE)?.into_parts();
-        Self::assemble(model, tensors.into_iter().map(|tensor| (tensor, None)).collect())
+        Self::assemble(model, tensors)
     }
 }
 
 /// Sorts nodes so that each follows the ones that it reads.
-fn in_order(nodes: Vec<&Node>) -> Result<Vec<&Node>, Problem> {
-    let mut waiting: Vec<usize> = nodes.iter().map(|node| node.operands().count()).collect();
-    let mut readers: HashMap<&str, Vec<usize>> = HashMap::new();
-    for (at, node) in nodes.iter().enumerate() {
-        node.operands().for_each(|name| readers.entry(name).or_default().push(at));
-    }
-    let mut ready: Vec<usize> = (0..nodes.len()).rev().filter(|&at| waiting[at] == 0).collect();
-    let mut sorted = Vec::new();
-    while let Some(at) = ready.pop() {
-        sorted.push(nodes[at]);
-        for reader in readers.remove(nodes[at].name.as_str()).unwrap_or_default() {
-            waiting[reader] -= 1;
-            if waiting[reader] == 0 {
-                ready.push(reader);
-            }
-        }
-    }
-    if sorted.len() == nodes.len() { Ok(sorted) } else { Err(INCOMPLETE.into()) }
+fn in_order(nodes: Vec<&Node>) -> Option<Vec<&Node>> {
+    let places: HashMap<&str, usize> = nodes.iter().map(|node| node.name.as_str()).zip(0..).collect();
+    let reads = |node: &&Node| node.operands().map(|name| places.get(name).copied()).collect();
+    let reads: Vec<Vec<usize>> = nodes.iter().map(reads).collect::<Option<_>>()?;
+    Some(super::in_order(&reads)?.into_iter().map(|at| nodes[at]).collect())
 }

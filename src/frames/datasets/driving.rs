@@ -1,0 +1,136 @@
+//! Recordings of a person driving: Donkeycar's tubs and Udacity's logs. In both, steering runs from −1, full left, to 1.
+
+use std::collections::{BTreeSet, HashSet};
+use std::path::{Path, PathBuf};
+
+use serde_json::Value;
+
+use super::{Finder, candidates, folder_of};
+use crate::frames::{Sample, is_image};
+use crate::policy::Level;
+use crate::table::{Line, Table};
+use crate::{Error, Result, files};
+
+const STRAIGHT_WITHIN: f64 = 0.1;
+const TURN_FROM: f64 = 0.2;
+pub const NOTE: &str =
+    "The labels are the driver's steering: STRAIGHT within 0.1, a turn from 0.2, and none between. Negative is left.";
+
+fn direction(steering: f64) -> Option<Level> {
+    match steering {
+        _ if steering.abs() <= STRAIGHT_WITHIN => Some(Level::STRAIGHT),
+        _ if steering.abs() < TURN_FROM => None,
+        ..0.0 => Some(Level::LEFT),
+        _ => Some(Level::RIGHT),
+    }
+}
+
+/// The N of a file called `{prefix}N{ending}`.
+fn number_in(file: &Path, prefix: &str, ending: &str) -> Option<u64> {
+    files::name(file).strip_prefix(prefix)?.strip_suffix(ending)?.parse().ok()
+}
+
+/// A JSON value on each line, or one in all. A power cut may leave the last of a file unfinished.
+fn values(file: &Path) -> Result<Vec<Value>> {
+    let bytes = files::read(file, crate::table::MAX_BYTES)?;
+    let (text, mut values) = (files::text(&bytes), Vec::new());
+    for value in serde_json::Deserializer::from_str(text.trim_end_matches('\0')).into_iter() {
+        match value {
+            Ok(value) => values.push(value),
+            Err(error) if error.is_eof() => break,
+            Err(error) => {
+                return Err(Error::input(
+                    file.display(),
+                    format!("is not valid JSON ({error}); fix or remove that line"),
+                ));
+            }
+        }
+    }
+    Ok(values)
+}
+
+/// One tub of either version, or a folder of them.
+pub fn tub(path: &Path) -> Result<Option<Vec<Sample>>> {
+    let is_part =
+        |file: &PathBuf| number_in(file, "catalog_", ".catalog").or(number_in(file, "record_", ".json")).is_some();
+    let is_index = path.is_file()
+        && (is_part(&path.into()) || ["manifest.json", "meta.json"].contains(&files::name(path).as_str()));
+    let root = if is_index { folder_of(path) } else { files::resolve(path) };
+    let tubs: BTreeSet<PathBuf> =
+        candidates(&root).iter().filter(|file| is_part(file)).map(|file| folder_of(file)).collect();
+    let mut samples = Vec::new();
+    for tub in &tubs {
+        let (mut records, mut deleted) = (Vec::new(), HashSet::new());
+        for file in files::children(tub) {
+            let numbers =
+                |list: &Value| Vec::from_iter(list.as_array().into_iter().flatten().filter_map(Value::as_u64));
+            match (files::name(&file).as_str(), number_in(&file, "record_", ".json")) {
+                ("manifest.json", _) => {
+                    deleted.extend(values(&file)?.iter().flat_map(|line| numbers(&line["deleted_indexes"])))
+                }
+                ("exclude", _) => deleted.extend(values(&file)?.iter().flat_map(numbers)),
+                (_, index) if is_part(&file) => records
+                    .extend(values(&file)?.into_iter().map(|record| (index.or(record["_index"].as_u64()), record))),
+                _ => {}
+            }
+        }
+        records.retain(|(index, _)| index.is_none_or(|index| !deleted.contains(&index)));
+        records.sort_by_key(|(index, _)| *index);
+        let pictures = if tub.join("images").is_dir() { tub.join("images") } else { tub.clone() };
+        let sample = |(_, record): &(_, Value)| {
+            let picture = pictures.join(files::name(record["cam/image_array"].as_str()?.as_ref()));
+            let image = picture.strip_prefix(&root).unwrap_or(&picture).to_string_lossy().replace('\\', "/");
+            // While the autopilot drives, the driver's stick says nothing.
+            let steering = record["user/angle"]
+                .as_f64()
+                .filter(|_| record["user/mode"].as_str().is_none_or(|mode| mode == "user"));
+            let (group, session) = (files::name(tub), record["_session_id"].as_str().map(|id| format!("-{id}")));
+            let episode = Some(group.clone() + &session.unwrap_or_default());
+            Some(Sample { steer: steering.and_then(direction), episode, group, ..Sample::at(image, picture) })
+        };
+        samples.extend(records.iter().filter_map(sample));
+    }
+    Ok((!tubs.is_empty()).then_some(samples))
+}
+
+/// `driving_log.csv`, whose rows start with the centre, left and right pictures and the steering.
+pub fn udacity(path: &Path) -> Result<Option<Vec<Sample>>> {
+    let is_log = |file: &PathBuf| {
+        files::name(file).to_lowercase().starts_with("driving_log") && files::has_extension(file, &["csv"])
+    };
+    let (mut samples, mut found) = (Vec::new(), false);
+    for file in candidates(path).into_iter().filter(is_log) {
+        let refuse = |problem| Error::input(file.display(), problem);
+        let is_row = |row: &Line| {
+            row.cells.len() >= 4 && is_image(row.cell(0)) && crate::policy::Axis::Steer.parse(row.cell(3)).is_none()
+        };
+        let Some(table) = Table::find(&Table::read_text(&file)?, is_row).map_err(refuse)? else { continue };
+        let (finder, group) = (Finder::beside(&file), files::name(&folder_of(&file)));
+        for row in table.rows.iter().filter(|row| is_image(row.cell(0))) {
+            if row.cells.iter().filter(|cell| !cell.is_empty()).count() > 7 {
+                return Err(refuse(format!(
+                    "line {} has more than Udacity's 7 cells, as when decimals are written with commas; write them with points",
+                    row.line
+                )));
+            }
+            let steering = table.number(row, 3).map_err(refuse)?;
+            if steering.is_some_and(|steering| steering.abs() > 1.5) {
+                return Err(refuse(format!(
+                    "line {}: the steering `{}` is not between -1 and 1; divide it by the full lock",
+                    row.line,
+                    row.cell(3)
+                )));
+            }
+            let (steer, episode, line) = (steering.and_then(direction), Some(group.clone()), Some(row.line));
+            samples.push(Sample {
+                steer,
+                episode,
+                line,
+                group: group.clone(),
+                ..finder.sample(row.cell(0)).map_err(refuse)?
+            });
+        }
+        found = true;
+    }
+    Ok(found.then_some(samples))
+}

@@ -1,0 +1,160 @@
+//! What labelling tools export for a classification project.
+
+use std::path::{Path, PathBuf};
+
+use serde_json::Value;
+
+use super::{Finder, candidates, folder_of};
+use crate::error::Problem;
+use crate::frames::{Sample, is_image};
+use crate::policy::{Axis, Level};
+use crate::table::{self, Line, Table};
+use crate::{Error, Result, files};
+
+/// Gathers the samples of every file that `read` recognises.
+fn gather(
+    path: &Path,
+    is_wanted: fn(&Path) -> bool,
+    read: fn(&Path, &str) -> Result<Option<Vec<Sample>>, Problem>,
+) -> Result<Option<Vec<Sample>>> {
+    let (mut all, root) = (None::<Vec<Sample>>, files::resolve(path));
+    for file in candidates(path).iter().filter(|file| is_wanted(file)) {
+        let text = Table::text_of(file, &files::read(file, table::MAX_BYTES)?);
+        let text = if path.is_dir() { text.unwrap_or_default() } else { text? };
+        let Some(samples) = read(file, &text).map_err(|problem| Error::input(file.display(), problem))? else {
+            continue;
+        };
+        let within = folder_of(file).strip_prefix(&root).map(PathBuf::from).unwrap_or_default();
+        let named = |sample: Sample| Sample {
+            image: within.join(&sample.image).to_string_lossy().replace('\\', "/"),
+            ..sample
+        };
+        all.get_or_insert_default().extend(samples.into_iter().map(named));
+    }
+    Ok(all)
+}
+
+/// The one direction among a frame's classes. Where there is none, or people disagree, it has no label.
+fn agreed<'a>(classes: impl Iterator<Item = &'a str>) -> Option<Level> {
+    let mut directions = classes.filter_map(|class| Axis::Steer.parse(class));
+    directions.next().filter(|&first| directions.all(|other| other == first))
+}
+
+/// A project whose classes are not directions would otherwise pass for one that is not labelled yet.
+fn checked(frames: Vec<(Sample, Vec<&str>)>) -> Result<Option<Vec<Sample>>, Problem> {
+    let is_unknown = |classes: &&Vec<&str>| {
+        classes.iter().all(|class| Axis::Steer.parse(class).is_none() && !class.eq_ignore_ascii_case("unlabeled"))
+    };
+    if let Some(class) = frames.iter().map(|frame| &frame.1).filter(is_unknown).find_map(|classes| classes.first()) {
+        return Err(format!("the class `{class}` is unknown; name the classes {}", Axis::Steer.choices()));
+    }
+    Ok(Some(
+        frames.into_iter().map(|(sample, classes)| Sample { steer: agreed(classes.into_iter()), ..sample }).collect(),
+    ))
+}
+
+/// `_classes.csv`, with a column of 0 and 1 for each class.
+pub fn roboflow(path: &Path) -> Result<Option<Vec<Sample>>> {
+    gather(
+        path,
+        |file| files::name(file).to_lowercase().ends_with("_classes.csv"),
+        |file, text| {
+            let is_header = |row: &Line| {
+                row.columns(&["filename"]) == [0] && row.columns(&["label", "class"]).is_empty() && row.cells.len() > 1
+            };
+            let Some(table) = Table::find(text, is_header)? else { return Ok(None) };
+            let frame = |row: &Line| {
+                let classes = (1..row.cells.len()).filter(|&at| row.cell(at) == "1").map(|at| table.rows[0].cell(at));
+                (
+                    Sample { line: Some(row.line), ..Sample::at(row.cell(0), folder_of(file).join(row.cell(0))) },
+                    classes.collect(),
+                )
+            };
+            checked(table.body().map(frame).collect())
+        },
+    )
+}
+
+/// "CVAT for images", in which a frame's class is a tag.
+pub fn cvat(path: &Path) -> Result<Option<Vec<Sample>>> {
+    gather(
+        path,
+        |file| files::has_extension(file, &["xml"]),
+        |file, text| {
+            if !text.contains("<annotations") {
+                return Ok(None);
+            }
+            let (document, finder) = (crate::files::xml(text)?, Finder::beside(file));
+            let mut frames = Vec::new();
+            for image in document.root_element().children().filter(|node| node.has_tag_name("image")) {
+                let classes =
+                    image.children().filter(|node| node.has_tag_name("tag")).filter_map(|tag| tag.attribute("label"));
+                frames.push((finder.sample(image.attribute("name").unwrap_or_default())?, classes.collect()));
+            }
+            checked(frames)
+        },
+    )
+}
+
+/// The picture that one of a task's fields names.
+fn picture_in(finder: &Finder, address: &str) -> Option<Result<Sample, Problem>> {
+    let path = address.split_once("?d=").map_or(address.split('?').next()?, |(_, path)| path);
+    is_image(path).then(|| finder.sample(&percent_encoding::percent_decode_str(path).decode_utf8_lossy()))
+}
+
+/// Label Studio's JSON, JSON-MIN or CSV. Its predictions and cancelled annotations are not labels.
+pub fn label_studio(path: &Path) -> Result<Option<Vec<Sample>>> {
+    let is_export = |file: &Path| {
+        files::has_extension(file, &["json"]) || files::has_extension(file, &["csv"]) && starts_as_export(file)
+    };
+    gather(path, is_export, |file, text| {
+        let tasks: Vec<Value> = match Table::find(text, |row| !row.columns(&["annotation_id"]).is_empty()) {
+            Ok(Some(table)) if files::has_extension(file, &["csv"]) => table
+                .body()
+                .map(|row| table.rows[0].cells.iter().cloned().zip(row.cells.iter().cloned()).collect())
+                .collect(),
+            _ => files::json(text).unwrap_or_default(),
+        };
+        if !tasks
+            .iter()
+            .any(|task| task.get("annotations").or(task.get("annotation_id")).or(task.get("choice")).is_some())
+        {
+            return Ok(None);
+        }
+        let (finder, mut frames, mut places) =
+            (Finder::beside(file), Vec::<(Sample, Vec<&str>)>::new(), std::collections::HashMap::new());
+        for task in &tasks {
+            let fields = || {
+                task.get("data")
+                    .unwrap_or(task)
+                    .as_object()
+                    .into_iter()
+                    .flatten()
+                    .filter_map(|(name, value)| Some((name, value.as_str()?)))
+            };
+            let Some(sample) = fields().find_map(|(_, address)| picture_in(&finder, address)).transpose()? else {
+                continue;
+            };
+            let list = |value| Value::as_array(value).into_iter().flatten();
+            let kept = list(&task["annotations"]).filter(|annotation| annotation["was_cancelled"] != true);
+            let chosen = kept
+                .flat_map(|annotation| list(&annotation["result"]))
+                .flat_map(|result| list(&result["value"]["choices"]));
+            let is_class = |(name, value): &(&String, &str)| {
+                *name == "choice" && !value.is_empty() || value.len() > 1 && Axis::Steer.parse(value).is_some()
+            };
+            let flat = fields().filter(|_| task.get("data").is_none()).filter(is_class).map(|(_, class)| class);
+            // The short forms have a row for each annotation.
+            let at = *places.entry(sample.origin.clone()).or_insert(frames.len());
+            frames.extend((at == frames.len()).then_some((sample, Vec::new())));
+            frames[at].1.extend(chosen.filter_map(Value::as_str).chain(flat));
+        }
+        checked(frames)
+    })
+}
+
+fn starts_as_export(file: &Path) -> bool {
+    let mut start = [0; 512];
+    let length = std::fs::File::open(file).and_then(|mut file| std::io::Read::read(&mut file, &mut start));
+    length.is_ok_and(|length| files::text(&start[..length]).contains("annotation_id"))
+}

@@ -1,0 +1,150 @@
+//! A CSV of labels that is edited in place. Only the rows that change are written anew, so the user's other columns,
+//! title, separator and line endings stay as they were.
+
+use std::collections::BTreeMap;
+use std::io::Write;
+use std::path::{Path, PathBuf};
+
+use super::labels::{self, CAR_OUTPUTS, Layout};
+use super::{Origin, Sample, folder};
+use crate::files::{self, Draft, Durability};
+use crate::output::csv::text_cell;
+use crate::policy::{Axis, Level};
+use crate::table::{self, Table};
+use crate::{Error, Result};
+
+const HEADER: [&str; 4] = ["image", "label", "group", "episode"];
+
+pub struct Sheet {
+    path: PathBuf,
+    /// As the file held them. Empty if there is no file yet.
+    bytes: Vec<u8>,
+    text: String,
+    layout: Option<Layout>,
+    pub samples: Vec<Sample>,
+}
+
+impl Sheet {
+    /// Where a folder's labels are, or would be. A CSV stands for itself.
+    pub fn path_for(place: &Path) -> Result<PathBuf> {
+        Ok(if place.is_file() { place.into() } else { folder::table_in(place)?.unwrap_or(place.join("eval.csv")) })
+    }
+
+    pub fn open(path: &Path) -> Result<Self> {
+        let mut sheet =
+            Self { path: path.into(), bytes: Vec::new(), text: String::new(), layout: None, samples: Vec::new() };
+        if path.exists() {
+            sheet.bytes = files::read(path, table::MAX_BYTES)?;
+            if str::from_utf8(&sheet.bytes).is_err() {
+                return Err(Error::input(
+                    path.display(),
+                    "is not UTF-8, and would be spoilt by an edit; save it as \"CSV UTF-8\"",
+                ));
+            }
+            sheet.text = Table::text_of(path, &sheet.bytes)?;
+            let (labels, layout) = labels::read_text(path, &sheet.text)?;
+            (sheet.samples, sheet.layout) = (labels.samples, Some(layout));
+        }
+        Ok(sheet)
+    }
+
+    fn separator(&self) -> u8 {
+        self.layout.as_ref().map_or(b',', |layout| layout.table.separator)
+    }
+
+    fn line(&self, cells: &[String]) -> String {
+        let mut writer = csv::WriterBuilder::new().delimiter(self.separator()).from_writer(Vec::new());
+        writer.write_record(cells).expect("memory takes any row");
+        String::from_utf8_lossy(&writer.into_inner().unwrap_or_default()).into()
+    }
+
+    /// The text, with some cells set. `edits` gives the columns and contents for the row that starts at each offset.
+    fn edited(&self, edits: BTreeMap<usize, Vec<(usize, &str)>>) -> String {
+        let (mut text, mut done) = (String::with_capacity(self.text.len()), 0);
+        for (offset, changes) in edits {
+            let mut reader = csv::ReaderBuilder::new()
+                .delimiter(self.separator())
+                .has_headers(false)
+                .from_reader(&self.text.as_bytes()[offset..]);
+            let mut cells: Vec<String> = reader.records().flatten().next().iter().flatten().map(String::from).collect();
+            for (column, contents) in changes {
+                cells.resize(cells.len().max(column + 1), String::new());
+                cells[column] = contents.into();
+            }
+            text += &self.text[done..offset];
+            text += &self.line(&cells);
+            done = offset + reader.position().byte() as usize;
+        }
+        text + &self.text[done..]
+    }
+
+    /// Sets the labels of some samples, by their places, and adds `new` ones, whose `image` is their path from here.
+    /// `false`, with nothing written, if the file has changed since it was opened.
+    pub fn save(&self, labels: &[(usize, Option<Level>)], new: &[Sample]) -> Result<bool> {
+        let name = |label: Option<Level>| label.map_or("", |level| Axis::Steer.name(level));
+        let wanted =
+            HEADER.into_iter().chain(new.iter().any(|sample| !sample.car_outputs.is_empty()).then_some(CAR_OUTPUTS));
+        let (mut text, columns): (String, Vec<usize>) = match &self.layout {
+            None => (self.line(&Vec::from_iter(wanted.clone().map(String::from))), (0..wanted.count()).collect()),
+            Some(Layout { table, columns, has_header }) => {
+                let mut edits = BTreeMap::<usize, Vec<_>>::new();
+                for &(at, label) in labels {
+                    let row = table.rows.partition_point(|row| Some(row.line) < self.samples[at].line);
+                    edits.entry(table.rows[row].offset).or_default().push((columns.steer, name(label)));
+                }
+                let (header, mut places) = (&table.rows[0], vec![columns.image, columns.steer]);
+                let mut width = table.rows.iter().map(|row| row.cells.len()).max().unwrap_or_default();
+                for title in wanted.skip(2).filter(|_| *has_header && !new.is_empty()) {
+                    places.push(header.columns(&[title]).pop().unwrap_or_else(|| {
+                        edits.entry(header.offset).or_default().push((width, title));
+                        width += 1;
+                        width - 1
+                    }));
+                }
+                (self.edited(edits), places)
+            }
+        };
+        if !new.is_empty() && !text.ends_with('\n') {
+            text.push('\n');
+        }
+        for sample in new {
+            let outputs = Vec::from_iter(sample.car_outputs.iter().map(f32::to_string)).join(" ");
+            // A leading ./ keeps a name from being taken for a formula, and still names the same file.
+            let image = if text_cell(&sample.image) == sample.image {
+                sample.image.clone()
+            } else {
+                format!("./{}", sample.image)
+            };
+            let contents = [
+                image,
+                name(sample.steer).into(),
+                text_cell(&sample.group),
+                text_cell(sample.episode.as_deref().unwrap_or("")),
+                outputs,
+            ];
+            let mut cells = vec![String::new(); columns.iter().max().map_or(0, |last| last + 1)];
+            columns.iter().zip(contents).for_each(|(&column, contents)| cells[column] = contents);
+            text += &self.line(&cells);
+        }
+        self.replace(text)
+    }
+
+    fn replace(&self, text: String) -> Result<bool> {
+        let text = if self.bytes.windows(2).any(|pair| pair == b"\r\n") { text.replace('\n', "\r\n") } else { text };
+        let mark = if self.bytes.starts_with("\u{feff}".as_bytes()) { "\u{feff}" } else { "" };
+        let path = files::resolve(&self.path);
+        let draft = Draft::new(&path, Durability::Synced, |file| write!(file, "{mark}{text}"))?;
+        if std::fs::read(&path).unwrap_or_default() != self.bytes {
+            return Ok(false);
+        }
+        draft.place(&path).map(|()| true).map_err(|cause| Error::write(&self.path, cause))
+    }
+
+    /// The file that a sample's picture is in.
+    pub fn file_of(sample: &Sample) -> Option<&Path> {
+        match &sample.origin {
+            Origin::File(path) => Some(path),
+            Origin::Builtin(_) => None,
+        }
+    }
+}

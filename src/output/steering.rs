@@ -1,0 +1,87 @@
+//! The report's replay of a real drive: steering over time, with pictures along the way.
+
+use image::RgbImage;
+use image::codecs::jpeg::JpegEncoder;
+use ndarray::Array2;
+use serde_json::{Value, json};
+
+use super::heat;
+use super::html::embedded;
+
+/// The chart's own units, across and from straight ahead to either edge.
+const WIDTH: f32 = 1000.0;
+const REACH: f32 = 100.0;
+const MAX_POINTS: usize = 3000;
+const COLOURS: [&str; 3] = ["#332288", "#cc6677", "#999933"];
+
+pub struct Trace {
+    pub name: String,
+    /// For each frame. Left is positive.
+    pub degrees: Vec<Option<f32>>,
+}
+
+pub struct Moment {
+    /// Its place in the drive.
+    pub at: usize,
+    pub image: String,
+    pub picture: RgbImage,
+    /// The first trace's.
+    pub map: Option<Array2<f32>>,
+}
+
+pub struct Drive {
+    pub traces: Vec<Trace>,
+    pub car: Option<Trace>,
+    /// The frames have the car's outputs, but those don't fit this run's actions.
+    pub car_is_unread: bool,
+    /// Where another recording begins.
+    pub breaks: Vec<usize>,
+    pub moments: Vec<Moment>,
+    /// Places, and how many degrees apart the checkpoints are there.
+    pub disputes: Vec<(usize, f32)>,
+}
+
+fn jpeg(picture: &RgbImage) -> String {
+    let mut bytes = Vec::new();
+    JpegEncoder::new_with_quality(&mut bytes, 80).encode_image(picture).expect("a frame always encodes into memory");
+    embedded("jpeg", &bytes)
+}
+
+impl Drive {
+    pub fn page(&self) -> Value {
+        let length = self.traces.first().map_or(0, |trace| trace.degrees.len());
+        let all = || self.traces.iter().zip(COLOURS).chain(self.car.iter().zip(["#212529"]));
+        let lock = all()
+            .flat_map(|(trace, _)| trace.degrees.iter().flatten())
+            .fold(10.0, |most, angle| angle.abs().max(most))
+            .ceil();
+        let x = |at: usize| (at as f32 / (length - 1).max(1) as f32 * WIDTH * 10.0).round() / 10.0;
+        let line = |(number, (trace, colour)): (usize, (&Trace, &str))| {
+            // Each is moved a little, so that those which agree don't hide one another.
+            let point = |at: usize| {
+                Some(format!("{},{:.0}", x(at), 2.0 * number as f32 - 2.0 - trace.degrees[at]? / lock * REACH))
+            };
+            let points = Vec::from_iter((0..length).step_by(length.div_ceil(MAX_POINTS).max(1)).filter_map(point));
+            json!({ "name": trace.name, "colour": colour, "points": points.join(" ") })
+        };
+        let angles = |at: usize| {
+            let said = all().filter_map(|(trace, _)| Some(format!("{} {:+.0}°", trace.name, trace.degrees[at]?)));
+            Vec::from_iter(said).join(", ")
+        };
+        let moment = |Moment { at, image, picture, map }: &Moment| {
+            let map = map.as_ref().map(|map| jpeg(&heat::overlay(picture, map)));
+            json!({ "number": at + 1, "x": x(*at), "image": image, "angles": angles(*at), "picture": jpeg(picture), "map": map })
+        };
+        let dispute = |&(at, gap): &(usize, f32)| {
+            let place = self.moments.partition_point(|moment| moment.at < at);
+            json!({ "moment": place, "number": at + 1, "gap": gap.round() as i32, "angles": angles(at) })
+        };
+        json!({
+            "length": length, "lock": lock as i32, "has_car": self.car.is_some(), "car_is_unread": self.car_is_unread,
+            "lines": Vec::from_iter(all().enumerate().map(line)),
+            "breaks": Vec::from_iter(self.breaks.iter().take(200).map(|&at| x(at))),
+            "moments": Vec::from_iter(self.moments.iter().map(moment)),
+            "disputes": Vec::from_iter(self.disputes.iter().map(dispute)),
+        })
+    }
+}
