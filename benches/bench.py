@@ -6,6 +6,7 @@ Each figure is for a whole process on all cores, with its outputs written. Rival
 
 import argparse
 import csv
+import importlib.util
 import os
 import shutil
 import statistics
@@ -16,14 +17,16 @@ import time
 from dataclasses import dataclass
 from pathlib import Path
 
+from PIL import Image
+
 HERE = Path(__file__).resolve().parent
 EXAMPLE = HERE.parent / "testdata/example-run/model_16.onnx"
 Command = list[object]
 
 
 def variant(model: Path, number: int) -> bytes:
-    """The same ONNX network in a file that differs, by its doc_string field."""
-    return model.read_bytes() + b"\x32\x04%04d" % number
+    """The same network in a file that differs, by a field that neither format uses."""
+    return model.read_bytes() + b"\x7a\x04%04d" % number
 
 
 @dataclass
@@ -54,34 +57,36 @@ class Bench:
         return [Cost(*map(statistics.median, column)) for column in columns]
 
     def copies(self, model: Path, count: int) -> Path:
-        """A run of separate copies, so that none is served from another's cache lines."""
+        """A run of files that differ, so that none is served from another's saved outputs."""
         folder = Path(tempfile.mkdtemp(dir=self.work))
         for step in range(count):
-            shutil.copyfile(model, folder / f"model_{step}{model.suffix}")
+            (folder / f"model_{step}{model.suffix}").write_bytes(variant(model, step))
         for metadata in model.parent.glob("model_metadata.json"):
             shutil.copy(metadata, folder)
         os.sync()
         return folder
 
     def labels(self, count: int) -> Path:
-        """As many separate picture files, so that each has to be decoded."""
+        """As many pictures, no two the same."""
         folder = Path(tempfile.mkdtemp(dir=self.work))
         with (self.work / "frames/eval.csv").open() as file:
             rows = list(csv.DictReader(file))
         picks = [rows[at * 31 % len(rows)] for at in range(count)]
         for at, row in enumerate(picks):
-            os.link(self.work / "frames" / row["image"], folder / f"{at}.png")
+            picture = Image.open(self.work / "frames" / row["image"])
+            picture.putpixel((0, 0), (at % 256, at // 256, 0))
+            picture.save(folder / f"{at}.png", compress_level=1)
         lines = "".join(f"{at}.png,{row['label']}\n" for at, row in enumerate(picks))
         (folder / "eval.csv").write_text(f"image,label\n{lines}")
         return folder / "eval.csv"
 
     def ours(self, command: str, model: Path, labels: Path) -> Command:
-        return [self.args.drceval, command, "--engine", "rten", "--model", model, "--labels", labels, "--out", self.out]
+        return [self.args.drceval, command, "--model", model, "--labels", labels, "--out", self.out]
 
     def speed(self) -> None:
         print("| Work | Baseline | drceval | Faster by | Peak memory |\n|---|---|---|---|---|")
         for model, count, frames, rounds in [
-            (self.args.pb, 50, 20, 3),
+            *([(self.args.pb, 50, 20, 1)] if importlib.util.find_spec("tensorflow") else []),
             (self.args.onnx, 50, 20, 9),
             (self.args.onnx, 10, 1000, 3),
         ]:
@@ -93,16 +98,6 @@ class Bench:
                 f"| {theirs.seconds / ours.seconds:.1f}× | {ours.megabytes:.0f} MB |"
             )
             shutil.rmtree(run)
-
-    def scaling(self) -> None:
-        print("| Checkpoints × frames | Time | For each frame | Peak memory |\n|---|---|---|---|")
-        for count, frames in [(50, 20), (500, 20), (4, 1000), (4, 10_000)]:
-            run = self.copies(self.args.pb, 1)
-            for step in range(1, count):
-                os.link(run / "model_0.pb", run / f"model_{step}.pb")
-            cost = self.run(self.ours("score", run, self.labels(frames)))
-            each = 1000 * cost.seconds / count / frames
-            print(f"| {count} × {frames:,} | {cost.seconds:.2f} s | {each:.2f} ms | {cost.megabytes:.0f} MB |")
 
     def corner(self) -> None:
         """The largest run on the largest set, with a tiny network, so that it is drceval's own work that shows."""
@@ -144,7 +139,7 @@ class Bench:
     def watch(self) -> None:
         run = self.copies(EXAMPLE, 0)
         shutil.rmtree(self.out, ignore_errors=True)
-        command = [*self.ours("watch", run, self.labels(20)), "--interval", self.args.interval]
+        command = [*self.ours("watch", run, self.labels(20)), "--interval", self.args.interval, "--no-laps"]
         process = subprocess.Popen(list(map(str, command)), stdout=subprocess.PIPE, text=True)
         assert process.stdout
 
@@ -152,14 +147,21 @@ class Bench:
             fields = Path(f"/proc/{process.pid}/stat").read_text().split()
             return (int(fields[13]) + int(fields[14])) / os.sysconf("SC_CLK_TCK"), int(fields[23]) * 4096 / 2**20
 
+        def written() -> int:
+            return int(Path(f"/proc/{process.pid}/io").read_text().split()[3])
+
+        so_far = 0
         for step in range(1000):
+            so_far = written() if step % 4 == 0 else so_far
             (run / f"model_{step}.onnx").write_bytes(variant(EXAMPLE, step))
             if step % 4 == 3:
                 next(line for line in process.stdout if line.startswith(f"model_{step}.onnx"))
                 for old in range(max(step - 7, 0), step - 3):
                     (run / f"model_{old}.onnx").unlink()
             if step + 1 in (100, 500, 1000):
-                print(f"- watch after {step + 1} checkpoints: {stat()[1]:.0f} MB")
+                time.sleep(1)
+                each = (written() - so_far) / 4e6
+                print(f"- watch after {step + 1} checkpoints: {stat()[1]:.0f} MB, and {each:.2f} MB written for each")
         before = stat()[0]
         time.sleep(10)
         print(f"- Idle, looking every {self.args.interval} s: {10 * (stat()[0] - before):.1f}% of a core")
@@ -190,7 +192,7 @@ class Bench:
 
 
 def main() -> None:
-    parts = ["speed", "scaling", "corner", "memory", "extras", "watch", "train", "pooled"]
+    parts = ["speed", "corner", "memory", "extras", "watch", "train", "pooled"]
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="+", choices=parts)
     parser.add_argument("--drceval", default="drceval")

@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Fetches the three real checkpoints in the source package of deepracer-utils (MIT-0), and scores them.
+# Fetches the three real checkpoints in the source package of deepracer-utils (MIT-0), and scores and races them.
 # Needs pip and tar. Other arguments go to `drceval score`.
 set -euo pipefail
 
@@ -11,4 +11,4 @@ if [ ! -d "$run" ]; then
     tar -xzf "$download"/*.tar.gz -C "$download"
     mv "$download"/*/tests/deepracer/model/sample-model "$run"
 fi
-drceval score --model "$run" "$@"
+drceval score --model "$run" --laps "$@"

@@ -11,8 +11,9 @@ const ANSWER_TIMEOUT: Duration = Duration::from_secs(15);
 
 /// A body gets `body_timeout` in all.
 pub fn client(body_timeout: Duration) -> ConfigBuilder<AgentScope> {
+    let tls = TlsConfig::builder().unversioned_rustls_crypto_provider(rustls::crypto::ring::default_provider().into());
     ureq::Agent::config_builder()
-        .tls_config(TlsConfig::builder().root_certs(RootCerts::PlatformVerifier).build())
+        .tls_config(tls.root_certs(RootCerts::PlatformVerifier).build())
         .timeout_connect(Some(CONNECT_TIMEOUT))
         .timeout_recv_response(Some(ANSWER_TIMEOUT))
         .timeout_recv_body(Some(body_timeout))

@@ -19,12 +19,12 @@ def make_report(work):
     shutil.copytree(ROOT / "testdata/example-run", work / RUN)
     with (ROOT / "labels/eval.csv").open() as source, (work / "eval.csv").open("w", newline="") as target:
         writer = csv.writer(target)
-        writer.writerow(["image", "label", "group"])
+        writer.writerow(["image", "label", "group", "episode"])
         for number, row in enumerate(csv.DictReader(source)):
             shutil.copy(ROOT / "labels" / row["image"], work / f"{IMAGE}{number}.png")
-            writer.writerow([f"{IMAGE}{number}.png", row["label"], GROUP if number < 3 else row["group"]])
+            writer.writerow([f"{IMAGE}{number}.png", row["label"], GROUP if number < 3 else row["group"], number // 3])
     for command in (
-        ["score", "--model", RUN, "--labels", "eval.csv", "--stress", "--out", "a"],
+        ["score", "--model", RUN, "--labels", "eval.csv", "--stress", "--track", "bean", "--out", "a"],
         ["score", "--model", ROOT / "testdata/kinds/sac", "--labels", "eval.csv", "--out", "b"],
         ["report", "a", "b", "--out", "report.html"],
     ):
@@ -41,14 +41,27 @@ def check(browser, report, width):
     page.goto(report.as_uri())
 
     assert not trouble, trouble
-    assert page.locator("script, svg, [onerror], [onload]").count() == 0
+    assert page.locator("script").count() == 1 and page.locator("[onerror], [onload]").count() == 0
     text = page.inner_text("body")
-    for expected in (RUN, GROUP, IMAGE, "Recommended: model_", "minus sac", "Confusion matrix"):
+    for expected in (RUN, GROUP, IMAGE, "Recommended for your race", "Best on these frames", "minus sac", "Confusion matrix"):
         assert expected in text, expected
     assert page.locator("#verdict").bounding_box()["y"] < 200
     assert page.locator("img.map").count() > 0 and page.locator(".stress img").count() == 1
     assert page.evaluate("[...document.images].every(image => image.naturalWidth > 0)")
     assert page.evaluate("document.documentElement.scrollWidth") <= width
+    assert page.evaluate("[...document.querySelectorAll('.scroll')].every(box => box.scrollWidth <= box.clientWidth)")
+    assert page.locator("#verdict img.replay").count() == page.locator("#verdict img.track").count() == 1
+
+    table = page.locator(".sortable").first
+    for descending in (False, True):
+        table.get_by_role("button", name="Confidence").click()
+        values = list(map(float, table.locator("td[data-name=Confidence]").all_inner_texts()))
+        assert len(values) == 16 and values == sorted(values, reverse=descending)
+
+    drive = page.locator(".drive").first
+    moment = drive.locator("li button").first
+    moment.click()
+    assert drive.locator("figure:visible figcaption").inner_text().startswith(moment.inner_text() + ":")
 
 
 def main():
@@ -56,7 +69,7 @@ def main():
     with tempfile.TemporaryDirectory() as work, sync_playwright() as playwright:
         report = make_report(Path(work))
         browser = playwright.chromium.launch(executable_path=chromium, args=["--disable-quic"])
-        for width in (1280, 375):
+        for width in (1280, 390):
             check(browser, report, width)
     print("browser: 2 passed, 0 failed")
 

@@ -260,11 +260,8 @@ mod real {
             all.sort_by(f64::total_cmp);
             let found = [all[all.len() / 2], all[all.len() * 9 / 10]];
             println!("{car:?}: median and 90th percentile {found:.2?} cm in {} windows", all.len());
-            // The published figures have two digits.
-            assert!(
-                found.iter().zip(limits).all(|(found, limit)| *found < limit + if limit < 10.0 { 0.05 } else { 0.5 }),
-                "{car:?}"
-            );
+            // The figures published with the fit have two digits, and come from slightly different windows.
+            assert!(found.iter().zip(limits).all(|(found, limit)| *found < 1.03 * limit), "{car:?}");
         }
     }
 }

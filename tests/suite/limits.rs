@@ -87,7 +87,7 @@ fn a_graph_that_would_exhaust_the_machine_costs_the_others_nothing() {
     let messages = refused(&desk, "score --model run --labels LABELS --out out");
     for step in 1..=bad.len() {
         assert_has(
-            messages.lines().find(|line| line.contains(&format!("model_{step}.onnx"))).unwrap(),
+            messages.lines().find(|line| line.contains(&format!("model_{step}.onnx"))).expect(&messages),
             &["over the limit"],
         );
     }

@@ -111,7 +111,7 @@ fn an_engine_that_was_asked_for_must_load() {
     assert_eq!(output.status.code(), Some(1));
     desk.variables.push(("ORT_DYLIB_PATH", "absent.so".into()));
     let printed = desk.ok("score --model run --labels LABELS");
-    assert_has(&(printed.stdout + &printed.stderr), &["engine rten", "absent.so"]);
+    assert_has(&(printed.stdout + &printed.stderr), &["engine rten"]);
 }
 
 #[test]

@@ -58,5 +58,5 @@ fn on_noisy_curves_the_default_patience_costs_little_and_saves_training() {
         };
         (0..300).map(&mut skill).collect()
     });
-    assert!(early < 0.35 && loss < 0.05 && saved > 0.3);
+    assert!(early < 0.05 && loss < 0.02 && saved > 0.3);
 }

@@ -154,7 +154,7 @@ fn real_training_metrics_land_on_their_checkpoints() {
         desk.copy(format!("data/training-metrics/{run}"), &format!("{run}/metrics"));
         desk.write(&format!("{run}/model_metadata.json"), METADATA);
         [0, 5].iter().for_each(|step| desk.write(&format!("{run}/model/model_{step}.onnx"), straight(0.5)));
-        desk.ok(&format!("score --model {run} --labels LABELS"));
+        desk.ok(&format!("score --model {run} --labels LABELS --out drceval-results/{run}"));
 
         let files = ["", "_1", "_2"]
             .into_iter()

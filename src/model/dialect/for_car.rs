@@ -26,7 +26,9 @@ pub fn metadata(description: &Description, graph: &Graph) -> Result<Vec<u8>, Pro
     let metadata = match &description.form {
         Form::DeepRacer(metadata) if metadata.has_speeds() => metadata,
         _ => {
-            return Err("the car needs the run's whole model_metadata.json, with speeds; give it with --metadata".into());
+            return Err(
+                "the car needs the run's whole model_metadata.json, with speeds; give it with --metadata".into()
+            );
         }
     };
     // The car finds the network's inputs by these names.

@@ -58,7 +58,9 @@ impl Graph {
             let location = match parts[..] {
                 [name] if name != ".." && !name.contains(':') => name,
                 _ => {
-                    return Err(format!("keeps weights in `{location}`, which is not beside it; export it as one file"));
+                    return Err(format!(
+                        "keeps weights in `{location}`, which is not beside it; export it as one file"
+                    ));
                 }
             };
             let file: &Bytes = match files.entry(location.to_owned()) {

@@ -63,7 +63,7 @@ impl TrainingParams {
                 _ => None,
             };
             let params = Self::new(
-                location.clone(),
+                file.name(),
                 ["WORLD_NAME", "REVERSE_DIR", "ALTERNATE_DRIVING_DIRECTION", "SIMAPP_VERSION"].map(text),
             );
             // Only AWS's console, which ran Gazebo Classic, puts a job's id in the name.

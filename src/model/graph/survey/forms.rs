@@ -7,10 +7,10 @@ use super::windows::Window;
 use super::{Call, Obstacle};
 
 /// Operators, and the attributes that they may have.
-const ACCEPTED: [(&str, &str); 35] = [
+const ACCEPTED: [(&str, &str); 34] = [
     (
         "Abs Acos Acosh Asin Asinh Atan Atanh Ceil Cos Cosh Erf Exp Floor HardSwish Identity IsNaN Log Neg Not \
-         Reciprocal Relu Round Sigmoid Sign Sin Sinh Softplus Softsign Sqrt Tan Tanh",
+         Reciprocal Relu Round Sigmoid Sin Sinh Softplus Softsign Sqrt Tan Tanh",
         "",
     ),
     ("Add And Div Equal Greater GreaterOrEqual Less LessOrEqual Max Mean Min Mul Or Pow PRelu Sub Sum Where Xor", ""),
@@ -22,7 +22,6 @@ const ACCEPTED: [(&str, &str); 35] = [
          ReduceSumSquare",
         "axes keepdims noop_with_empty_axes",
     ),
-    ("ArgMax ArgMin", "axis keepdims select_last_index"),
     ("Conv ConvInteger", "auto_pad dilations group kernel_shape pads strides"),
     ("ConvTranspose", "dilations group kernel_shape output_padding pads strides"),
     ("AveragePool MaxPool", "auto_pad ceil_mode count_include_pad dilations kernel_shape pads storage_order strides"),
@@ -100,6 +99,7 @@ pub fn check(call: &Call, is_read: &dyn Fn(&String) -> bool) -> Result<(), Obsta
         return Err(call.unsupported("on numbers of another type than float32 or whole ones"));
     }
     let is_training = || Ok(call.numbers(2)?.is_some_and(|mode| mode != [0.0]));
+    let listed = |at: usize| call.numbers(at).map(Option::unwrap_or_default);
     let form = match op {
         "Split" | "GRU" | "LSTM" | "DynamicQuantizeLinear" if op != "LSTM" || call.input(7).is_none() => None,
         "LSTM" => Some("with peepholes"),
@@ -107,6 +107,17 @@ pub fn check(call: &Call, is_read: &dyn Fn(&String) -> bool) -> Result<(), Obsta
         _ if node.output[1..].iter().any(is_read) => Some("for more than its first output"),
         "Dropout" if is_training()? => Some("as in training"),
         "Resize" if call.text("mode", "nearest") == "cubic" => Some("in cubic mode"),
+        "MatMul" if call.shape(1)?.len() == 1 && call.shape(0)?.len() > 2 => {
+            Some("on a stack of matrices and a vector")
+        }
+        "Pow" if kind(call, 0) != proto::FLOAT => Some("on whole numbers"),
+        "ReduceMax" | "ReduceMin" if kind(call, 0) == proto::BOOL => Some("on truth values"),
+        "ReduceL2" if call.int("noop_with_empty_axes", 0) != 0 => Some("with `noop_with_empty_axes`"),
+        "Range" if listed(2)?.iter().any(|step| step.fract() != 0.0) => Some("with a fractional step"),
+        // ONNX Runtime and the specification disagree on this.
+        "Slice" if listed(2)?.iter().zip(listed(4)?).any(|(&end, step)| step < 0.0 && end >= i32::MAX.into()) => {
+            Some("backwards to the largest number")
+        }
         _ => None,
     };
     let form = form.or((["GRU", "LSTM"].contains(&op) && call.input(4).is_some()).then_some("with sequence lengths"));
@@ -118,7 +129,7 @@ pub fn kind(call: &Call, output: usize) -> i32 {
     let of_input = |at: usize| call.input(at).map(|value| value.kind);
     let found = match call.op() {
         "Equal" | "Greater" | "GreaterOrEqual" | "Less" | "LessOrEqual" | "IsNaN" | "IsInf" => Some(proto::BOOL),
-        "Shape" | "Size" | "ArgMax" | "ArgMin" => Some(proto::INT64),
+        "Shape" | "Size" => Some(proto::INT64),
         "MatMulInteger" | "ConvInteger" => Some(proto::INT32),
         "Where" | "CastLike" | "DequantizeLinear" => of_input(1),
         "QuantizeLinear" => of_input(2).or(Some(proto::UINT8)),
@@ -128,6 +139,33 @@ pub fn kind(call: &Call, output: usize) -> i32 {
         _ => of_input(0),
     };
     found.unwrap_or(proto::FLOAT)
+}
+
+fn scalar(name: &str, value: f32) -> Node {
+    let tensor = proto::Tensor { data_type: proto::FLOAT, float_data: vec![value], ..Default::default() };
+    Node::new("Constant", &[], name, [Attribute::tensor("value", tensor)])
+}
+
+/// Divides first, because the engine multiplies by the scale's reciprocal, which rounds some halves the wrong way.
+/// `axis` is `rank` where there is only one scale.
+fn quantize([input, scale, zero_point]: [&str; 3], output: &str, axis: usize, rank: usize) -> Vec<Node> {
+    let [shape, spread, divided, ones] = ["shape", "spread", "divided", "ones"].map(|name| format!("{output}/{name}"));
+    let sizes: Vec<i64> = (axis..rank).map(|at| if at == axis { -1 } else { 1 }).collect();
+    let sizes = proto::Tensor {
+        data_type: proto::INT64,
+        dims: vec![sizes.len() as i64],
+        int64_data: sizes,
+        ..Default::default()
+    };
+    let inputs = [divided.as_str(), &ones, zero_point];
+    let inputs = &inputs[..if zero_point.is_empty() { 2 } else { 3 }];
+    vec![
+        Node::new("Constant", &[], &shape, [Attribute::tensor("value", sizes)]),
+        Node::new("Reshape", &[scale, &shape], &spread, []),
+        Node::new("Div", &[input, &spread], &divided, []),
+        Node::new("Div", &[scale, scale], &ones, []),
+        Node::new("QuantizeLinear", inputs, output, [Attribute::whole("axis", axis.min(rank.max(1) - 1) as i64)]),
+    ]
 }
 
 /// Nodes that give the same outputs under the same names, and leave nothing to the engine's defaults.
@@ -142,10 +180,9 @@ pub fn plain(call: &Call) -> Result<Vec<Node>, Obstacle> {
         "Dropout" => vec![Node::new("Identity", &[input], output, [])],
         // The engine has no type for truth, and would round 0.5 down to false.
         "Cast" | "CastLike" if kind(call, 0) == proto::BOOL => {
-            let zero = proto::Tensor { data_type: proto::FLOAT, float_data: vec![0.0], ..Default::default() };
             vec![
                 cast(input, &first, proto::FLOAT),
-                Node::new("Constant", &[], &second, [Attribute::tensor("value", zero)]),
+                scalar(&second, 0.0),
                 Node::new("Equal", &[&first, &second], &third, []),
                 Node::new("Not", &[&third], output, []),
             ]
@@ -175,9 +212,27 @@ pub fn plain(call: &Call) -> Result<Vec<Node>, Obstacle> {
             let inputs: Vec<&str> = node.input.iter().map(String::as_str).collect();
             vec![Node::new(op, &inputs, output, kept.into_iter().chain(explicit))]
         }
-        "QuantizeLinear" if node.setting("axis").is_none() => {
-            let inputs: Vec<&str> = node.input.iter().map(String::as_str).collect();
-            vec![Node::new(op, &inputs, output, [Attribute::whole("axis", 1)])]
+        "QuantizeLinear" => {
+            let (rank, is_listed) = (call.shape(0)?.len(), super::product(call.shape(1)?) > 1);
+            let axis = if is_listed { call.axis(call.int("axis", 1), rank)? } else { rank };
+            let zero_point = node.input.get(2).map_or("", String::as_str);
+            quantize([input, &node.input[1], zero_point], output, axis, rank)
+        }
+        // The engine gives a scale of 0 for a tensor of zeros.
+        "DynamicQuantizeLinear" => {
+            let ([_, scale, zero_point], rank) = (&node.output[..], call.shape(0)?.len()) else {
+                return Err(call.misfit());
+            };
+            let [zero, one] = ["zero", "one"].map(|name| format!("{output}/{name}"));
+            let mut nodes = vec![
+                Node { output: vec![first, second.clone(), zero_point.clone()], ..Node::new(op, &[input], "", []) },
+                scalar(&zero, 0.0),
+                scalar(&one, 1.0),
+                Node::new("Equal", &[&second, &zero], &third, []),
+                Node::new("Where", &[&third, &one, &second], scale, []),
+            ];
+            nodes.extend(quantize([input, scale, zero_point], output, rank, rank));
+            nodes
         }
         "LayerNormalization" => vec![Node { output: vec![output.into()], domain: String::new(), ..node.clone() }],
         _ => vec![Node { domain: String::new(), ..node.clone() }],

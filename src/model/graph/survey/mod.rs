@@ -167,7 +167,9 @@ impl Graph {
             // An empty value counts as much as its other axes, since they are still walked through.
             let size = |shape: &Vec<usize>| product(&Vec::from_iter(shape.iter().map(|&size| size.max(1))));
             live.extend(node.output.iter().zip(shapes.iter().map(size)));
-            products = products.saturating_add(shapes.first().map_or(0, size).saturating_mul(work.max(1)));
+            // Work on fixed values is not shared out among the samples.
+            let work = work.max(1).saturating_mul(if is_fixed { samples } else { 1 });
+            products = products.saturating_add(shapes.first().map_or(0, size).saturating_mul(work));
             within_limits(&call, live.values().fold(0, |sum, &size| size.saturating_add(sum)), products / samples)?;
             // An engine works out fixed values once, and keeps them.
             live.retain(|name, _| last_readers.get(name) != Some(&at) || survey.values[*name].is_fixed);

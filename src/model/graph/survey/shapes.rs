@@ -47,7 +47,7 @@ pub fn outputs(call: &Call) -> Result<(Vec<Shape>, usize), Obstacle> {
         }
         "Split" => return Ok((split(call)?, 1)),
         "DynamicQuantizeLinear" => return Ok((vec![input.into(), Vec::new(), Vec::new()], 1)),
-        _ if op.starts_with("Reduce") || op.starts_with("Arg") || op.starts_with("Global") => {
+        _ if op.starts_with("Reduce") || op.starts_with("Global") => {
             let shape = reduce(call)?;
             let work = product(input) / product(&shape).max(1);
             (shape, work)
@@ -106,7 +106,6 @@ fn reduce(call: &Call) -> Result<Shape, Obstacle> {
     let input = call.shape(0)?;
     let reduced = match call.list("axes", 1)?.unwrap_or_default() {
         _ if call.op().starts_with("Global") => (2..input.len()).collect(),
-        _ if call.op().starts_with("Arg") => vec![call.axis(call.int("axis", 0), input.len())?],
         listed if listed.is_empty() && call.int("noop_with_empty_axes", 0) == 0 => (0..input.len()).collect(),
         listed => axes(call, &listed, input.len())?,
     };
