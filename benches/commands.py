@@ -84,7 +84,11 @@ class Commands(Bench):
             floor = reading + count * 20 * frame
             self.row(f"`score`, {count} checkpoints × 20 frames", self.time(*score, run), floor)
             self.run(["tar", "-I", "gzip -1", "-cf", archive, "-C", run, "."])
-            self.row("from a `.tar.gz`, over `gzip -t`", self.time(*score, archive), self.run(["gzip", "-t", archive]).seconds)
+            self.row(
+                "from a `.tar.gz`, over `gzip -t`",
+                self.time(*score, archive),
+                self.run(["gzip", "-t", archive]).seconds,
+            )
             with minio(self.args.minio, self.work, run) as endpoint:
                 self.row("from MinIO", self.time(*score, "s3://bucket/run", "--endpoint", endpoint), floor)
             cost = self.time("drive", "--model", run, "--track", "bean", *out)
@@ -102,7 +106,11 @@ class Commands(Bench):
             cost = self.time("score", "--model", one, "--labels", labels, *out)
             self.row(f"`score`, 1 checkpoint × {count:,} frames", cost, reading + pictures + count * frame)
             cost = self.time("import", labels.parent, *out)
-            self.row(f"`import`, {count:,} pictures, over `cp`", cost, self.run(["cp", "-r", labels.parent, self.out]).seconds)
+            self.row(
+                f"`import`, {count:,} pictures, over `cp`",
+                cost,
+                self.run(["cp", "-r", labels.parent, self.out]).seconds,
+            )
         for count in (20, 200):
             cost = self.time("explain", "--model", one, "--labels", self.labels(count), *out)
             self.row(f"`explain`, {count} frames", cost, reading + count * frame)
@@ -118,7 +126,7 @@ class Commands(Bench):
         print(f"- The built-in frames take {drawn.cpu_seconds / read.cpu_seconds:.2f}× the CPU time of their PNG files")
 
     def gazebo(self) -> None:
-        """Two lengths of race are timed, so that loading and drawing cancel, as they are left out of Gazebo's figure."""
+        """Two lengths of race are timed, so that loading and drawing cancel. Gazebo's figure has neither."""
         print("| World | Gazebo's step | Ours | Ratio |\n|---|---|---|---|")
         for world in ("reinvent_base", "Austin"):
             command = [*self.args.gazebo.split(), str(self.args.onnx), world, "--starts", "1"]

@@ -11,6 +11,7 @@ const ANSWER_TIMEOUT: Duration = Duration::from_secs(15);
 
 /// A body gets `body_timeout` in all.
 pub fn client(body_timeout: Duration) -> ConfigBuilder<AgentScope> {
+    #[expect(deprecated, reason = "ring has no post-quantum key exchange, but builds far faster than aws-lc")]
     let tls = TlsConfig::builder().unversioned_rustls_crypto_provider(rustls::crypto::ring::default_provider().into());
     ureq::Agent::config_builder()
         .tls_config(tls.root_certs(RootCerts::PlatformVerifier).build())

@@ -119,7 +119,7 @@ impl Table {
         match digits.replace(',', ".").replace('−', "-").parse::<f64>() {
             Ok(number) if number.is_finite() => Ok(Some(number / divisor)),
             _ => Err(format!(
-                "line {}: `{cell}` under `{}` is not a number; write one, or leave the cell empty",
+                "line {}: `{cell}` under `{}` is not a number; write one",
                 row.line,
                 self.rows[0].cell(column)
             )),

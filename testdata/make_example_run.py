@@ -11,6 +11,7 @@ import shutil
 import subprocess
 import tempfile
 from pathlib import Path
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -51,8 +52,8 @@ def export(weights: Weights, path: Path) -> None:
     nodes: list[onnx.NodeProto] = []
     constants: list[TensorProto] = []
 
-    def then(op: str, *values: object, **attributes: list[int]) -> None:
-        added = [numpy_helper.from_array(np.float32(v), f"w{len(nodes)}_{at}") for at, v in enumerate(values)]
+    def then(op: str, *values: object, **attributes: Any) -> None:
+        added = [numpy_helper.from_array(np.array(v, "f4"), f"w{len(nodes)}_{at}") for at, v in enumerate(values)]
         inputs = [nodes[-1].output[0] if nodes else "camera", *(constant.name for constant in added)]
         nodes.append(helper.make_node(op, inputs, [f"x{len(nodes)}"], **attributes))
         constants.extend(added)
@@ -62,8 +63,8 @@ def export(weights: Weights, path: Path) -> None:
     for layer, (size, stride, _, _) in zip(weights, CONVOLUTIONS, strict=False):
         then("Conv", *layer, kernel_shape=[size] * 2, strides=[stride] * 2)
         then("Relu")
-    for op, layer in [("Flatten", ()), ("Gemm", weights[-2]), ("Relu", ()), ("Gemm", weights[-1]), ("Softmax", ())]:
-        then(op, *layer)
+    for op, values in [("Flatten", ()), ("Gemm", weights[-2]), ("Relu", ()), ("Gemm", weights[-1]), ("Softmax", ())]:
+        then(op, *values)
     camera = helper.make_tensor_value_info("camera", TensorProto.FLOAT, ["batch", 120, 160, 1])
     policy = helper.make_tensor_value_info(nodes[-1].output[0], TensorProto.FLOAT, ["batch", len(ACTIONS)])
     graph = helper.make_graph(nodes, "policy", [camera], [policy], constants)

@@ -43,7 +43,15 @@ def check(browser, report, width):
     assert not trouble, trouble
     assert page.locator("script").count() == 1 and page.locator("[onerror], [onload]").count() == 0
     text = page.inner_text("body")
-    for expected in (RUN, GROUP, IMAGE, "Recommended for your race", "Best on these frames", "minus sac", "Confusion matrix"):
+    for expected in (
+        RUN,
+        GROUP,
+        IMAGE,
+        "Recommended for your race",
+        "Best on these frames",
+        "minus sac",
+        "Confusion matrix",
+    ):
         assert expected in text, expected
     assert page.locator("#verdict").bounding_box()["y"] < 200
     assert page.locator("img.map").count() > 0 and page.locator(".stress img").count() == 1

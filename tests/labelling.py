@@ -60,6 +60,10 @@ def label(page, table, truth):
     wanted[21] = "RIGHT"
     assert labels() == wanted
 
+    press("PageDown", "PageDown", "ArrowLeft")
+    expect(page.locator("#name")).to_contain_text("That was the last frame")
+    assert labels() == wanted
+
     press("g")
     expect(page.locator("#grid h2").last).to_have_text(f"No label ({wanted.count('')})")
     page.get_by_title(f"{NAME}20.png").click()

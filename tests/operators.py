@@ -121,7 +121,9 @@ def random_case(op, opset):
             return [source], {"to": draw.choice([1, 6, 7, 9, 10, 11, *whole])}
         case "Add" | "Sub" | "Mul" | "Div" | "Pow" | "Mod" | "Max" | "Min" | "PRelu" | "Greater" | "Equal":
             pair = draw.choice([[x, partner], [ints((x * 9).round()), ints((partner * 2).round()) * 2 + 1]])
-            return pair[:: draw.choice([1, -1]) if op not in ("Div", "Mod") else 1], some(fmod=[1]) if op == "Mod" else {}
+            return pair[:: draw.choice([1, -1]) if op not in ("Div", "Mod") else 1], some(
+                fmod=[1]
+            ) if op == "Mod" else {}
         case "Gemm":
             attributes = some(alpha=[0.5, 0.0], beta=[2.0, 0.0], transA=[1], transB=[1])
             bias = draw.choice([[], [floats(3)], [floats(3, 1)], [floats()], [floats(3, 3)]])

@@ -63,7 +63,9 @@ def write_bag(path, topics, plugin, numbers=range(FRAMES), compression=None):
     if compression:
         writer.set_compression(compression, CompressionFormat.ZSTD)
     with writer:
-        links = {name: writer.add_connection(name, make(0).__msgtype__, typestore=STORE) for name, make in topics.items()}
+        links = {
+            name: writer.add_connection(name, make(0).__msgtype__, typestore=STORE) for name, make in topics.items()
+        }
         for at, number in enumerate(numbers):
             for name, make in topics.items():
                 writer.write(links[name], at * 66_000_000, STORE.serialize_cdr(make(number), links[name].msgtype))

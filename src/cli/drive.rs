@@ -48,7 +48,16 @@ fn entries(path: &Path, options: &ModelOptions) -> Vec<PathBuf> {
     let archives: Vec<PathBuf> = files::children(path).into_iter().filter(is_archive).collect();
     let has_no_run =
         || options.open(path).is_ok_and(|source| matches!(source.find_run(), Err(Error::NoCheckpoints { .. })));
-    if !archives.is_empty() && has_no_run() { archives } else { vec![path.into()] }
+    if archives.is_empty() {
+        return vec![path.into()];
+    } else if has_no_run() {
+        return archives;
+    }
+    let (path_name, left_out) = (path.display(), count(archives.len(), "archive"));
+    terminal::note(format_args!(
+        "{path_name} has loose checkpoints, so its {left_out} will not race. Give each with --model."
+    ));
+    vec![path.into()]
 }
 
 pub fn run(args: Args) -> Result<()> {
@@ -56,7 +65,7 @@ pub fn run(args: Args) -> Result<()> {
         description: args.options.description()?,
         stills: false,
         same_run: args.same_run,
-        laps: LapOptions { decider: false, traces: args.traces, ..args.laps.options(LapMode::Required) },
+        laps: LapOptions { traces: args.traces, ..args.laps.options(LapMode::Required) },
         ..Job::new(labels(None)?)
     };
     let models: Vec<PathBuf> = args.model.iter().flat_map(|path| entries(path, &args.options)).collect();
@@ -80,7 +89,10 @@ pub fn run(args: Args) -> Result<()> {
         let entered = outcome.failed.len() + outcome.summary.as_ref().map_or(0, |summary| summary.checkpoints.len());
         (outcome, entered)
     };
-    if outcome.failed.is_empty() && outcome.summary.as_ref().is_none_or(|summary| summary.race.is_none()) {
+    if outcome.failed.is_empty()
+        && outcome.unread.is_empty()
+        && outcome.summary.as_ref().is_none_or(|summary| summary.race.is_none())
+    {
         bail!("{}: no checkpoint is left to drive", args.model[0].display());
     }
     report(&outcome, entered, args.json, |summary| print_leaderboard(summary, &outcome.folder))

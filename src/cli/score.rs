@@ -56,7 +56,13 @@ pub fn run(args: Args) -> Result<()> {
 
 /// Prints what a pass over `entered` checkpoints found, and fails if anything did.
 pub fn report(outcome: &Outcome, entered: usize, json: bool, print: impl Fn(&Summary) -> Result<()>) -> Result<()> {
-    outcome.failed.iter().map(|(_, error)| error).chain(&outcome.blocked).for_each(terminal::error);
+    outcome
+        .failed
+        .iter()
+        .map(|(_, error)| error)
+        .chain(&outcome.unread)
+        .chain(&outcome.blocked)
+        .for_each(terminal::error);
     let notes = outcome.summary.iter().flat_map(|summary| &summary.notes);
     notes.chain(&outcome.notes).for_each(terminal::note);
     match &outcome.summary {
@@ -66,6 +72,8 @@ pub fn report(outcome: &Outcome, entered: usize, json: bool, print: impl Fn(&Sum
     }
     if !outcome.failed.is_empty() {
         bail!("{} of {} could not be scored", outcome.failed.len(), count(entered, "checkpoint"));
+    } else if !outcome.unread.is_empty() {
+        bail!("{} could not be read", count(outcome.unread.len(), "model"));
     } else if !outcome.blocked.is_empty() {
         bail!("the scores are saved, but {} could not be written", count(outcome.blocked.len(), "file"));
     }

@@ -39,12 +39,13 @@ pub fn run(args: Args) -> Result<()> {
 fn fetch_all(names: &[String], from: &str) -> Result<()> {
     let names: Vec<String> = names.iter().map(|name| fetch::proper_name(name, from)).collect::<Result<_, _>>()?;
     let cache = fetch::cache().context("there is no cache folder to download into; set HOME or XDG_CACHE_HOME")?;
+    terminal::paragraphs(&[fetch::LICENCE.into()])?;
     for name in names {
         terminal::note(format_args!("Fetching {name} from {from}"));
         let progress = |file: &str, bytes: usize| terminal::note(format_args!("{:5.1} MB  {file}", bytes as f64 / 1e6));
         terminal::print(format_args!("Fetched {name}: {}", fetch::fetch(&name, from, &cache, &progress)?.display()))?;
     }
-    terminal::paragraphs(&[fetch::LICENCE.into()])
+    Ok(())
 }
 
 fn list(worlds: &[Track]) -> Result<()> {

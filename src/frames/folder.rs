@@ -44,7 +44,7 @@ pub fn read(folder: &Path) -> Result<Labels> {
     let walk = WalkDir::new(&root)
         .follow_links(true)
         .sort_by(|a, b| alphanumeric_sort::compare_os_str(a.file_name(), b.file_name()));
-    let (mut samples, mut problems) = (Vec::new(), Vec::new());
+    let (mut samples, mut problems, mut others) = (Vec::new(), Vec::new(), Vec::new());
     for entry in walk.into_iter().filter_entry(visible).take(2 * MAX_SAMPLES) {
         let entry = entry
             .map_err(|cause| Error::Unavailable { file: folder.display().to_string(), cause: cause.to_string() })?;
@@ -62,6 +62,10 @@ pub fn read(folder: &Path) -> Result<Labels> {
             // Unlabelled frames are a drive in name order, so each folder is an episode.
             let episode = steer.is_none().then(|| format!("/{}", parts[..parts.len() - 1].join("/")));
             samples.push(Sample { episode, steer, ..Sample::at(parts.join("/"), entry.path().into()) });
+        } else if files::has_extension(inside, &OTHER_PICTURES)
+            || !inside.ends_with("metadata.yaml") && crate::import::is_recording(entry.path())
+        {
+            others.push(parts.join("/"));
         }
     }
     if samples.iter().any(|sample| sample.steer.is_some()) {
@@ -78,11 +82,14 @@ pub fn read(folder: &Path) -> Result<Labels> {
     if !problems.is_empty() {
         return Err(Error::Labels { file: folder.display().to_string(), problems });
     }
+    let left_out = others.first().map(|first| {
+        let files = crate::count(others.len(), "file");
+        format!("Left out {files} of other kinds, such as {first}. Convert pictures, and name each video or bag to `drceval import`.")
+    });
     if samples.is_empty() {
-        return Err(Error::input(
-            folder.display(),
-            "has no PNG or JPEG frames; put them in left/, straight/ and right/ inside it",
-        ));
+        let advice =
+            left_out.map_or("; put them in left/, straight/ and right/ inside it".into(), |note| format!(". {note}"));
+        return Err(Error::input(folder.display(), format!("has no PNG or JPEG frames{advice}")));
     }
-    Ok(Labels { collection: Collection::Path(folder.into()), samples, notes: Vec::new() })
+    Ok(Labels { collection: Collection::Path(folder.into()), samples, notes: left_out.into_iter().collect() })
 }

@@ -31,7 +31,16 @@ pub struct Layout {
 }
 
 pub fn read(path: &Path) -> Result<Labels> {
-    read_text(path, &Table::read_text(path)?).map(|(labels, _)| labels)
+    let (labels, _) = read_text(path, &Table::read_text(path)?)?;
+    // A sheet may be in this state while it is being labelled, but it can't be scored so.
+    let labelled = || labels.samples.iter().filter(|sample| sample.steer.is_some());
+    match labelled().find(|sample| sample.accelerate.is_none()) {
+        Some(bare) if labelled().any(|sample| sample.accelerate.is_some()) => {
+            let (place, choices) = (bare.place(), Axis::Accelerate.choices());
+            Err(Error::input(path.display(), format!("{place}: the `accelerate` label is missing; write {choices}")))
+        }
+        _ => Ok(labels),
+    }
 }
 
 /// `text` is what the file at `path` holds.
@@ -172,7 +181,6 @@ fn sample(row: &Line, columns: &Columns, folder: &Path) -> Result<Sample, Proble
     }
     let filled = |column: Option<usize>| column.map(|at| row.cell(at)).filter(|cell| !cell.is_empty());
     let steer = filled(Some(columns.steer)).map(|cell| label(Axis::Steer, cell)).transpose()?;
-    let pedal = if steer.is_some() { columns.accelerate.map(|at| row.cell(at)) } else { filled(columns.accelerate) };
     let outputs =
         filled(columns.car_outputs).into_iter().flat_map(str::split_whitespace).map(|output| output.parse().ok());
     let bare = Sample::at(image, folder.join(image.replace('\\', "/")));
@@ -180,7 +188,7 @@ fn sample(row: &Line, columns: &Columns, folder: &Path) -> Result<Sample, Proble
         group: filled(columns.group).map_or(bare.group.clone(), str::to_owned),
         episode: filled(columns.episode).map(str::to_owned),
         steer,
-        accelerate: pedal.map(|cell| label(Axis::Accelerate, cell)).transpose()?,
+        accelerate: filled(columns.accelerate).map(|cell| label(Axis::Accelerate, cell)).transpose()?,
         car_outputs: outputs.collect::<Option<_>>().unwrap_or_default(),
         line: Some(row.line),
         ..bare
@@ -190,7 +198,6 @@ fn sample(row: &Line, columns: &Columns, folder: &Path) -> Result<Sample, Proble
 fn label(axis: Axis, cell: &str) -> Result<Level, Problem> {
     let choices = axis.choices();
     axis.parse(cell).ok_or_else(|| match cell.replace(',', ".").parse::<f64>() {
-        _ if cell.is_empty() => format!("the label is missing; write {choices}"),
         Ok(_) => format!(
             "the numeric label `{cell}` is ambiguous, since tools number directions differently; write {choices}"
         ),

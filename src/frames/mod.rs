@@ -117,6 +117,9 @@ impl Labels {
                 format!("is a recording with no labels; run `{command}`, and then `drceval label frames`"),
             ));
         }
+        if path.is_file() && crate::source::archive::is_archive(path) {
+            return Err(Error::input(path.display(), "is an archive; unpack it, and give its folder"));
+        }
         let labels = match datasets::read(path)? {
             Some(labels) => labels,
             None if path.is_dir() => folder::read(path)?,

@@ -6,7 +6,7 @@ use std::io::Write;
 use std::path::{Path, PathBuf};
 
 use super::labels::{self, CAR_OUTPUTS, Layout};
-use super::{Origin, Sample, folder};
+use super::{Labels, Origin, Sample, folder, is_image};
 use crate::files::{self, Draft, Durability};
 use crate::output::csv::text_cell;
 use crate::policy::{Axis, Level};
@@ -28,6 +28,17 @@ impl Sheet {
     /// Where a folder's labels are, or would be. A CSV stands for itself.
     pub fn path_for(place: &Path) -> Result<PathBuf> {
         Ok(if place.is_file() { place.into() } else { folder::table_in(place)?.unwrap_or(place.join("eval.csv")) })
+    }
+
+    /// The sheet for `place`. If it has none yet, one is written that lists its frames, so that none is hidden.
+    pub fn adopt(place: &Path) -> Result<Self> {
+        let (path, walk) = (Self::path_for(place)?, walkdir::WalkDir::new(place).into_iter().flatten());
+        if !path.exists()
+            && walk.into_iter().any(|entry| is_image(entry.path()) && !files::is_our_picture(entry.path()))
+        {
+            Self::open(&path)?.save(&[], &Labels::read(place)?.samples)?;
+        }
+        Self::open(&path)
     }
 
     pub fn open(path: &Path) -> Result<Self> {

@@ -49,12 +49,14 @@ struct Shot {
     label: Option<Level>,
     /// The part of the source that it is from, if that is a recording.
     episode: Option<String>,
+    /// If its source gives it one.
+    group: Option<String>,
     car_outputs: Vec<f32>,
 }
 
 impl Shot {
     fn recorded(content: Content, car_outputs: Vec<f32>) -> Self {
-        Self { content, label: None, episode: Some(String::new()), car_outputs }
+        Self { content, label: None, episode: Some(String::new()), group: None, car_outputs }
     }
 }
 
@@ -118,7 +120,8 @@ struct Import<'a> {
     new: Vec<Sample>,
     /// Labels for the sheet's samples that have none.
     filled: Vec<(usize, Option<Level>)>,
-    damaged: usize,
+    /// Why each frame that was left out could not be read.
+    damaged: Vec<String>,
     tally: Tally,
 }
 
@@ -147,13 +150,15 @@ impl Import<'_> {
     fn take(&mut self, shots: Vec<Shot>) -> Result<()> {
         let prepared: Vec<_> = shots.par_iter().map(|shot| prepare(&shot.content, self.options.crop)).collect();
         let mut due = Vec::new();
-        for (Shot { content, label, episode, car_outputs }, prepared) in shots.into_iter().zip(prepared) {
+        for (Shot { content, label, episode, group, car_outputs }, prepared) in shots.into_iter().zip(prepared) {
             self.number += 1;
             let (bytes, extension, small) = match (prepared, content) {
                 (Ok(prepared), _) => prepared,
-                (Err(problem), Content::File(path)) => return Err(Error::input(path.display(), problem)),
-                (Err(_), _) => {
-                    self.damaged += 1;
+                (Err(problem), content) => {
+                    self.damaged.push(match content {
+                        Content::File(path) => format!("{}: {problem}", path.display()),
+                        _ => "it is not a JPEG, a PNG, or raw RGB, BGR or grey".into(),
+                    });
                     continue;
                 }
             };
@@ -178,12 +183,9 @@ impl Import<'_> {
             let folder = self.folder(&episode);
             let image = format!("{folder}/{:06}-{hash}.{extension}", self.number);
             due.push((self.out.join(&image), bytes));
-            self.new.push(Sample {
-                steer: label,
-                episode: episode.map(|_| folder),
-                car_outputs,
-                ..Sample::at(&image, self.out.join(&image))
-            });
+            let bare = Sample::at(&image, self.out.join(&image));
+            let group = group.unwrap_or(bare.group.clone());
+            self.new.push(Sample { steer: label, episode: episode.map(|_| folder), group, car_outputs, ..bare });
         }
         due.par_iter().try_for_each(|(path, bytes)| files::write(path, bytes))
     }
@@ -197,25 +199,20 @@ fn read(source: &Path, options: &Options, sink: Sink) -> Result<Vec<String>> {
     } else if video::is_video(source) {
         return video::read(source, options.crop, sink);
     } else if crate::frames::is_image(source) {
-        return sink(Shot {
-            content: Content::File(source.into()),
-            label: None,
-            episode: None,
-            car_outputs: Vec::new(),
-        })
-        .map(|()| Vec::new());
+        return sink(Shot { episode: None, ..Shot::recorded(Content::File(source.into()), Vec::new()) })
+            .map(|()| Vec::new());
     }
-    let labels = Labels::read(source)?;
-    for sample in &labels.samples {
-        let content = Content::File(Sheet::file_of(sample).unwrap_or(source).into());
-        sink(Shot {
-            content,
-            label: sample.steer,
-            episode: sample.episode.clone(),
-            car_outputs: sample.car_outputs.clone(),
-        })?;
+    let Labels { samples, mut notes, .. } = Labels::read(source)?;
+    if samples.iter().any(|sample| sample.accelerate.is_some()) {
+        notes.push("Its `accelerate` labels are not imported. To use them, give it as --labels.".into());
     }
-    Ok(labels.notes)
+    for sample in samples {
+        let file = Sheet::file_of(&sample).unwrap_or(source).to_owned();
+        let group = Some(sample.group).filter(|group| *group != Sample::at("", file.clone()).group);
+        let (label, episode, car_outputs) = (sample.steer, sample.episode, sample.car_outputs);
+        sink(Shot { content: Content::File(file), label, episode, group, car_outputs })?;
+    }
+    Ok(notes)
 }
 
 /// Adds `source` to the folder `out`. `progress` hears how many more frames have been read.
@@ -226,13 +223,13 @@ pub fn import(source: &Path, out: &Path, options: &Options, progress: &dyn Fn(us
             "is in the folder being imported; choose a place outside it, or run drceval label on that folder",
         ));
     }
-    let sheet = Sheet::open(&Sheet::path_for(out)?)?;
+    let sheet = Sheet::adopt(out)?;
     let hash_of =
         |sample: &Sample| Some(Path::new(&sample.image).file_stem()?.to_str()?.rsplit_once('-')?.1.to_owned());
     let known = sheet.samples.iter().enumerate().filter_map(|(at, sample)| Some((hash_of(sample)?, at))).collect();
-    let (folders, new, filled, tally) = Default::default();
+    let (folders, new, filled, damaged, tally) = Default::default();
     let mut import =
-        Import { source, out, options, sheet, known, folders, last: None, number: 0, new, filled, damaged: 0, tally };
+        Import { source, out, options, sheet, known, folders, last: None, number: 0, new, filled, damaged, tally };
     let mut waiting = Vec::new();
     let notes = read(source, options, &mut |shot| {
         waiting.push(shot);
@@ -242,11 +239,10 @@ pub fn import(source: &Path, out: &Path, options: &Options, progress: &dyn Fn(us
     import.take(waiting)?;
 
     let Import { sheet, new, filled, number, damaged, mut tally, .. } = import;
-    if number == damaged {
-        return Err(Error::input(
-            source.display(),
-            "holds no frame that can be read; check that it is the right file, and whole",
-        ));
+    let example = damaged.first().map(|problem| format!(" ({problem})")).unwrap_or_default();
+    if number == damaged.len() {
+        let problem = format!("holds no frame that can be read{example}; check that it is the right file, and whole");
+        return Err(Error::input(source.display(), problem));
     } else if !(new.is_empty() && filled.is_empty() || sheet.save(&filled, &new)?) {
         return Err(Error::input(
             Sheet::path_for(out)?.display(),
@@ -254,8 +250,10 @@ pub fn import(source: &Path, out: &Path, options: &Options, progress: &dyn Fn(us
         ));
     }
     tally.notes = notes;
-    tally.notes.extend(
-        (damaged > 0).then(|| format!("Left out {} that could not be decoded.", crate::count(damaged, "frame"))),
-    );
+    let frames = |number: usize| (number > 0).then(|| crate::count(number, "frame"));
+    tally
+        .notes
+        .extend(frames(damaged.len()).map(|frames| format!("Left out {frames} that could not be read{example}.")));
+    tally.notes.extend(frames(filled.len()).map(|frames| format!("It gave a label to {frames} that had none.")));
     Ok(Tally { added: new.len(), labelled: new.iter().filter(|sample| sample.steer.is_some()).count(), ..tally })
 }

@@ -10,7 +10,8 @@ use super::{Content, SIZE, Shot, Sink};
 use crate::{Error, Result, files};
 
 pub fn is_video(path: &Path) -> bool {
-    !path.is_dir() && files::has_extension(path, &["mp4", "mov", "avi", "mjpeg", "mjpg", "m4v", "mkv", "webm", "3gp"])
+    !path.is_dir()
+        && files::has_extension(path, &["mp4", "mov", "avi", "mjpeg", "mjpg", "m4v", "mkv", "webm", "3gp", "ts", "mts"])
 }
 
 pub fn read(path: &Path, crop: Option<f64>, sink: Sink) -> Result<Vec<String>> {

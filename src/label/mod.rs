@@ -56,11 +56,11 @@ fn refusal(status: u16, reason: impl ToString) -> Answer {
 impl Desk {
     /// A folder with no CSV gets one that lists its frames.
     pub fn open(place: &Path, port: u16) -> Result<Self> {
-        let (labels, table) = (Labels::read(place)?, Sheet::path_for(place)?);
-        if !table.exists() {
-            Sheet::open(&table)?.save(&[], &labels.samples)?;
+        let table = Sheet::path_for(place)?;
+        if Sheet::adopt(place)?.samples.is_empty() {
+            // This says what the place holds instead.
+            Labels::read(place)?;
         }
-        Sheet::open(&table)?;
         let unavailable = |cause: &dyn std::fmt::Display| {
             Error::input(format!("port {port}"), format!("can't be used ({cause}); choose another with --port"))
         };

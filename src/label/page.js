@@ -16,7 +16,8 @@ function show() {
     : "That is enough to score. More makes the scores surer.";
   part("saved").textContent = unsaved.length ? "Saving…" : "All saved";
   const frame = frames[at];
-  if (!frame) return;
+  part("picture").style.visibility = frame ? "visible" : "hidden";
+  if (!frame) return void (part("name").textContent = "That was the last frame. Press G to review, or PgUp to go back.");
   part("picture").src = address(frame);
   part("name").textContent = `${at + 1} of ${frames.length}: ${frame.image}`;
   for (const [key, label] of Object.entries(LABELS)) {
@@ -97,16 +98,19 @@ function grid(open) {
 }
 
 function press(key) {
-  const frame = frames[at], move = (by) => (at = Math.max(0, Math.min(frames.length - 1, at + by)));
+  const frame = frames[at], move = (by) => (at = Math.max(0, Math.min(frames.length, at + by)));
   if (key.toLowerCase() === "g") {
     reviewing = false;
     grid(part("grid").hidden);
-  } else if (!frame || !part("grid").hidden) {
+  } else if (!part("grid").hidden) {
     return false;
   } else if (key in LABELS || key === "Delete") {
+    if (!frame) return true;
+    const wasNew = !frame.label;
     history.push({ image: frame.image, label: frame.label });
     set(frame, LABELS[key] ?? null);
-    if (reviewing) grid(true); else move(1);
+    // Someone who is labelling new frames does not expect to land on one that is done.
+    if (reviewing) grid(true); else do move(1); while (wasNew && frames[at]?.label);
     reviewing = false;
   } else if (["Backspace", "z", "u"].includes(key)) {
     const last = history.pop(), place = frames.findIndex((frame) => frame.image === last?.image);

@@ -11,6 +11,8 @@ use super::summary::Row;
 /// The chance that a round parts two equals. A lone winner has to be parted from the runner-up in one of two rounds, so
 /// it is no likelier among many equals than between two.
 const FALSE_ALARMS: f64 = 0.02;
+/// A few laps may fail to prove even a large gap, so other evidence can promote only one that is this near the fastest.
+const TIE_BREAK_WITHIN: f64 = 0.1;
 
 /// The kind of evidence that a ranking rests on.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -84,19 +86,22 @@ impl Ranking {
         front(&Vec::from_iter(0..times.len()), &|at| times[at].heats.clone(), starts)
     }
 
-    /// By the final where it was driven, and otherwise by the heats. Those that have not driven come last.
+    /// By the final if the leader drove it, and otherwise by the heats. Those that have not driven come last.
     /// `own_frames` says that the rows' still frames are the user's, which may then break a tie.
     pub fn by_laps(rows: &[Row], times: &[Times], starts: usize, own_frames: bool) -> Self {
         let finalists = Self::finalists(times, starts);
         let drove_final = |at: &usize| !times[*at].decider.is_empty();
         let (mut leaders, mut absent) = (finalists.clone(), Vec::new());
-        if finalists.iter().any(drove_final) {
+        if finalists.first().is_some_and(drove_final) {
             leaders = front(&finalists, &|at| times[at].decider.clone(), starts);
             absent = finalists.iter().copied().filter(|at| !drove_final(at)).collect();
         }
         let Some(&fastest) = leaders.first() else { return Self::by_stills(rows) };
 
         // A measure breaks the tie only if all of them have it.
+        let overall = |at: usize| mean(times[at].heats.iter().chain(&times[at].decider).copied()).unwrap_or_default();
+        let (mut leaders, behind): (Vec<usize>, Vec<usize>) =
+            leaders.iter().partition(|&&at| overall(at) <= (1.0 + TIE_BREAK_WITHIN) * overall(fastest));
         let all_have = |measure: &dyn Fn(&Row) -> bool| leaders.iter().all(|&at| measure(&rows[at]));
         let by_frames = own_frames && all_have(&|row| row.scores.balanced_accuracy.is_some());
         let by_completion = all_have(&|row| completion(row).is_some());
@@ -108,7 +113,7 @@ impl Ranking {
             _ => Some(TieBreak::Completion),
         };
 
-        let mut order = [leaders, absent].concat();
+        let mut order = [leaders, behind, absent].concat();
         let mut rest = Self::by_stills(rows).order;
         rest.retain(|at| !order.contains(at));
         rest.sort_by_key(|&at| millionths(mean(times[at].heats.iter().copied())).unwrap_or(i64::MAX));

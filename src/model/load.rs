@@ -160,6 +160,9 @@ impl Model {
 /// Lowers the batch size until the graph fits, and fails if it never does. Gives [`Model::plain`].
 fn survey(graph: &Graph, binding: &mut Binding) -> Result<Result<Graph, Problem>, Problem> {
     let needed = graph.cut(&[], &Vec::from_iter(binding.outputs.iter().map(|output| output.name.as_str())));
+    if binding.fixed_batch.is_none() && needed.may_mix_rows() {
+        binding.most_rows = 1;
+    }
     loop {
         let shapes = Vec::from_iter(needed.inputs().iter().map(|port| binding.shape_of(&port.name, binding.most_rows)));
         match Engine::survey(&needed, &shapes) {

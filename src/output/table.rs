@@ -25,6 +25,8 @@ pub fn aligned(header: Vec<String>, rows: impl IntoIterator<Item = Vec<String>>)
 
 /// A heading, what it means if that needs saying, and a row's cell.
 type Column = (&'static str, &'static str, fn(&Row) -> Option<String>);
+/// A sign after a name, its meaning, and which rows get it.
+type Mark<'a> = (char, &'static str, &'a dyn Fn(&Row) -> bool);
 
 fn share(score: Option<f64>) -> Option<String> {
     score.map(|_| score_text(score))
@@ -44,6 +46,7 @@ const INTERVAL: Column =
 const CLEAN: Column = ("clean laps", "", |row| {
     Some(format!("{:.0} of {}", row.driven.clean_laps? * row.driven.laps? as f64, row.driven.laps?))
 });
+const FINAL: Column = ("final", "final: race time from fresh starts", |row| seconds(row.driven.final_time));
 const LAP_TIME: Column = ("lap time", "lap time: of the clean laps", |row| seconds(row.driven.lap_time));
 const RESETS: Column = ("resets", "resets: in a lap", |row| row.driven.resets.map(|resets| format!("{resets:.1}")));
 const CONFIDENCE: Column = ("confidence", "", |row| share(row.scores.confidence));
@@ -68,7 +71,7 @@ fn table(summary: &Summary, shown: &[usize], wanted: &[&[Column]]) -> String {
     let rows = &summary.checkpoints;
     let pick = summary.recommended.as_ref().filter(|_| rows.len() > 1);
     let on_laps = pick.is_some_and(|pick| pick.basis == Basis::Laps);
-    let marks: [(char, &str, &dyn Fn(&Row) -> bool); 3] = [
+    let marks: [Mark; 3] = [
         ('*', if on_laps { "the pick" } else { "best on these frames" }, &|row| {
             pick.is_some_and(|pick| pick.checkpoint == row.checkpoint)
         }),
@@ -148,7 +151,7 @@ pub fn leaderboard(summary: &Summary) -> String {
         placed.filter(|&(place, at)| place < MAX_LEADERS || is_trainers(at)).map(|(_, at)| at).collect();
     let car: Column = ("car", "", |row| row.driven.car.clone());
     let cars_differ = summary.checkpoints.iter().any(|row| row.driven.car != summary.checkpoints[0].driven.car);
-    let wanted: [&[Column]; 6] = [&[RACE_TIME], &[INTERVAL], &[CLEAN], &[car], &[LAP_TIME], &[RESETS]];
+    let wanted: [&[Column]; 7] = [&[RACE_TIME], &[INTERVAL], &[FINAL], &[CLEAN], &[car], &[LAP_TIME], &[RESETS]];
     let wanted: Vec<&[Column]> = wanted.into_iter().filter(|group| cars_differ || group[0].0 != "car").collect();
     table(summary, &shown, &wanted)
 }

@@ -66,10 +66,12 @@ pub fn laps(summary: &Summary) -> Vec<String> {
             _ if pick.tied.is_empty() => "It is clearly ahead of every other.".into(),
             None => format!("These laps can't tell it apart from {tied}."),
             Some(TieBreak::Frames) => {
-                format!("These laps can't tell it apart from {tied}, and it does best on your frames.")
+                format!("These laps can't tell it apart from {tied}. Of the fastest, it does best on your frames.")
             }
             Some(TieBreak::Completion) => {
-                format!("These laps can't tell it apart from {tied}, and it got furthest in the trainer's own laps.")
+                format!(
+                    "These laps can't tell it apart from {tied}. Of the fastest, it got furthest in the trainer's own laps."
+                )
             }
         };
         sentences.push(decider.unwrap_or_default() + &company);
@@ -181,7 +183,7 @@ fn crossover_of(summary: &Summary) -> Option<String> {
         return Some("A continuous model gives no probabilities, so it has no confidence and no crossover.".into());
     }
     let is_later =
-        |pick: &&Recommended| summary.crossover.status == Status::Confirmed && pick.step >= summary.crossover.step;
+        |pick: &&Recommended| summary.crossover.status == Status::Confirmed && pick.step > summary.crossover.step;
     let later = summary.recommended.as_ref().filter(is_later).map(|pick| match pick.basis {
         Basis::Laps => {
             " The pick comes after it, so it may cope less well with a floor or light that it has not raced on."

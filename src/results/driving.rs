@@ -12,7 +12,7 @@ use crate::table::{Line, Table};
 use crate::{Error, Result, files};
 
 /// In order of preference.
-const MEASURES: [&str; 10] = [
+const MEASURES: [&str; 11] = [
     "race_time",
     "score",
     "mean_score",
@@ -23,7 +23,11 @@ const MEASURES: [&str; 10] = [
     "progress",
     "lap_time",
     "time",
+    MILLISECONDS,
 ];
+const MILLISECONDS: &str = "elapsed_time_in_milliseconds";
+/// How a `status` starts, in lower case, for a lap that was not finished.
+const MISHAPS: [&str; 7] = ["off", "crash", "reverse", "immobil", "time", "dnf", "in progress"];
 const COMPLETIONS: [&str; 3] = ["completion_percentage", "completion", "progress"];
 const UNFINISHED: [&str; 6] = ["", "dnf", "-", "n/a", "nan", "--:--.---"];
 /// An unfinished lap counts as this many times the slowest finished one.
@@ -39,7 +43,7 @@ struct Entry {
 }
 
 fn is_time(measure: &str) -> bool {
-    measure.ends_with("time")
+    measure.ends_with("time") || measure == MILLISECONDS
 }
 
 /// Each file may come with the step that all of it belongs to. `scored` are the run's steps, in order.
@@ -170,7 +174,9 @@ fn by_step(text: &str, given: Option<u64>) -> Result<(String, Vec<Entry>), Probl
     let is_useful = |&&(name, column): &&(&str, usize)| varies(column) && !(has_time && COMPLETIONS.contains(&name));
     let &(measure, column) = found.iter().find(is_useful).unwrap_or(&found[0]);
     let spread = header.column(&[&format!("{measure}_sd"), "sd", "std"])?;
-    let completion = header.column(&COMPLETIONS)?.filter(|_| is_time(measure) && measure != "race_time");
+    let is_lap_time = is_time(measure) && measure != "race_time";
+    let completion = header.column(&COMPLETIONS)?.filter(|_| is_lap_time);
+    let status = header.column(&["status", "episode_status"])?.filter(|_| is_lap_time);
     let completed = |row: &Line| completion.map_or(Ok(None), |column| table.number(row, column));
     let whole = if table.body().any(|row| completed(row).is_ok_and(|share| share > Some(1.0))) { 100.0 } else { 1.0 };
 
@@ -179,12 +185,20 @@ fn by_step(text: &str, given: Option<u64>) -> Result<(String, Vec<Entry>), Probl
         let step =
             step.ok_or_else(|| format!("line {} has no step; number the checkpoints, as in model_5.onnx", row.line))?;
         let value = match completed(row)? {
-            Some(share) if share < whole => None,
+            Some(share)
+                if share < if completion.is_some_and(|at| row.cell(at).ends_with('%')) { 1.0 } else { whole } =>
+            {
+                None
+            }
+            _ if status.is_some_and(|at| MISHAPS.iter().any(|word| row.cell(at).to_lowercase().starts_with(word))) => {
+                None
+            }
+            _ if measure == MILLISECONDS => seconds(&table, row, column)?.map(|time| time / 1000.0),
             _ if is_time(measure) => seconds(&table, row, column)?,
             _ => table.number(row, column)?,
         };
         let spread = spread.map_or(Ok(None), |column| table.number(row, column))?;
         Ok(Entry { step, value, spread, place: format!("line {}", row.line) })
     };
-    Ok((measure.into(), table.body().map(entry).collect::<Result<_, Problem>>()?))
+    Ok((measure.replace(MILLISECONDS, "lap_time"), table.body().map(entry).collect::<Result<_, Problem>>()?))
 }

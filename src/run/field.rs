@@ -36,12 +36,20 @@ pub fn race(
     let (mut worlds, mut racings, mut entrants) = (Worlds::default(), Vec::<Racing>::new(), Vec::new());
     let (mut names, mut outcome) = (HashSet::new(), Outcome { folder: folder.path().into(), ..Outcome::default() });
     for open in sources {
-        let source = open()?;
+        let read = || {
+            let source = open()?;
+            let run = source.find_run()?;
+            Ok((Descriptions::find(&source, &run, job.description.as_ref())?, source, run))
+        };
+        let Ok((descriptions, source, run)) = read().map_err(|error| outcome.unread.push(error)) else { continue };
         refuse_misplaced(folder.path(), &source, &job.labels)?;
-        let run = source.find_run()?;
-        let descriptions = Descriptions::find(&source, &run, job.description.as_ref())?;
         // Runs may name different tracks, and a race needs one.
         let own = TrainingParams::near(&source, &run.folder).and_then(std::result::Result::ok);
+        if let Some(world) = own.as_ref().and_then(|own| own.world.as_ref()).filter(|_| job.laps.tracks.is_empty()) {
+            outcome
+                .notes
+                .push(format!("{} was trained on {world}. To race them all there, add --track {world}.", run.name));
+        }
         let params = job.laps.params(own.map(|own| TrainingParams { world: None, ..own }).as_ref());
         for checkpoint in run.checkpoints.iter().take_while(|_| !observer.stopped()) {
             let mut enter = || {

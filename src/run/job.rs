@@ -86,6 +86,8 @@ pub struct Outcome {
     pub newcomers: Vec<String>,
     /// The checkpoints that could not be scored.
     pub failed: Vec<(Checkpoint, Error)>,
+    /// In a race between several sources, why any of them could not be read at all.
+    pub unread: Vec<Error>,
     /// An [`Error::Blocked`] for each table or plot that could not be brought up to date.
     pub blocked: Vec<Error>,
     /// Sentences about this pass alone.

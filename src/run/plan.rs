@@ -53,8 +53,6 @@ pub struct LapOptions {
     pub penalty: f64,
     /// Stands in for a run's own `training_params.yaml`.
     pub shell: TrainingParams,
-    /// Whether those that can't be told from the leader drive a final.
-    pub decider: bool,
     /// Whether to write the simulator's trace files too.
     pub traces: bool,
     /// Checkpoints without a clear gain that make a plateau.
@@ -72,7 +70,6 @@ impl Default for LapOptions {
             car: None,
             penalty: 3.0,
             shell: TrainingParams::default(),
-            decider: true,
             traces: false,
             patience: crate::metrics::plateau::PATIENCE,
         }

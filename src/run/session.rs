@@ -250,7 +250,7 @@ impl Session {
             Ok::<_, Error>(())
         };
         run_round(Round::Heats, shown.checkpoints.iter().collect(), outcome)?;
-        if let Some(racing) = bench.racing.as_ref().filter(|_| self.job.laps.decider && shown.checkpoints.len() > 1) {
+        if let Some(racing) = bench.racing.as_ref().filter(|_| shown.checkpoints.len() > 1) {
             let times: Vec<_> =
                 shown.checkpoints.iter().map(|saved| racing.sheet(&self.folder, &saved.fingerprint).times()).collect();
             let finalists = Ranking::finalists(&times, racing.race.starts);

@@ -85,6 +85,12 @@ impl Route {
             gap if gap < 1.5 * longest => rows.push(first),
             _ => {}
         }
+        let astray = rows.iter().filter(|[centre, inner, outer]| (*inner - *centre).dot(*outer - *centre) > 0.0);
+        if 2 * astray.count() > rows.len() {
+            return Err("has a centre line that is not between its borders; give each row as x and y of the centre, \
+                        the inner border and the outer border"
+                .into());
+        }
         let route = Self::new(rows);
         let (length, width) = (route.centre.length(), route.width());
         if !LENGTH_M.contains(&length)
@@ -176,5 +182,7 @@ pub mod tests {
         assert!(!half.closed && half.contains(DVec2::new(0.0, 2.0)) && !half.contains(DVec2::new(-2.0, -0.1)));
         let centimetres = rows.iter().map(|row| row.map(|point| point * 100.0)).collect();
         assert!(Route::checked(centimetres).unwrap_err().contains("in metres"));
+        let swapped = rows.iter().map(|&[centre, inner, outer]| [inner, centre, outer]).collect();
+        assert!(Route::checked(swapped).unwrap_err().contains("not between its borders"));
     }
 }

@@ -41,6 +41,13 @@ MODELS = {
     "mask": [CONV, POOL, END[0], node("Gemm", ["f", "eye"], ["g"]), node("Add", ["g", "mask"], ["y"])],
     "external": [node("Conv", ["x", "outside"], ["c"]), POOL, *END],
     "cubic": [node("Resize", ["x", "none", "scales"], ["z"], mode="cubic"), node("Conv", ["z", "kernel"], ["c"])],
+    "whole-batch": [
+        node("ReduceMean", ["x"], ["mean"]),
+        node("Sub", ["x", "mean"], ["centred"]),
+        node("Conv", ["centred", "kernel"], ["c"]),
+        POOL,
+        *END,
+    ],
     "sampled": [CONV, POOL, END[0], node("Multinomial", ["f"], ["a"]), node("Cast", ["a"], ["y"], to=1)],
 }
 MODELS["cubic"] += [POOL, *END]
@@ -48,21 +55,24 @@ MODELS["cubic"] += [POOL, *END]
 
 def main() -> None:
     OUT.mkdir(exist_ok=True)
-    tensors = [numpy_helper.from_array(np.float32(v), name) for name, v in (CONSTANTS | {"eye": np.eye(3)}).items()]
+    tensors = [numpy_helper.from_array(np.array(v, "f4"), name) for name, v in (CONSTANTS | {"eye": np.eye(3)}).items()]
     (OUT / "w.bin").write_bytes(tensors[0].raw_data)
     outside = TensorProto(dims=tensors[0].dims, data_type=TensorProto.FLOAT, data_location=TensorProto.EXTERNAL)
     outside.external_data.add(key="location", value="./w.bin")
     MODELS["external"].insert(0, node("Constant", [], ["outside"], value=outside))
     rows = csv.DictReader((LABELS / "eval.csv").read_text().splitlines())
-    frames = np.float32([np.asarray(Image.open(LABELS / row["image"])) @ [0.299, 0.587, 0.114] for row in rows])
-    ports = [helper.make_tensor_value_info(*port) for port in [("x", 1, ["n", 1, 120, 160]), ("y", 1, None)]]
+    frames = np.array([np.asarray(Image.open(LABELS / row["image"])) @ [0.299, 0.587, 0.114] for row in rows], "f4")
+    ports = [helper.make_tensor_value_info("x", 1, ["n", 1, 120, 160]), helper.make_tensor_value_info("y", 1, None)]
     expected = {}
     for name, nodes in MODELS.items():
         used = [tensor for tensor in tensors if any(tensor.name in one.input for one in nodes)]
         graph = helper.make_graph(nodes, name, ports[:1], ports[1:], used)
-        onnx.save(helper.make_model(graph, opset_imports=[helper.make_opsetid("", 11)], ir_version=7), OUT / f"{name}.onnx")
+        onnx.save(
+            helper.make_model(graph, opset_imports=[helper.make_opsetid("", 11)], ir_version=7), OUT / f"{name}.onnx"
+        )
         if name not in ("cubic", "sampled"):
-            outputs = onnxruntime.InferenceSession(OUT / f"{name}.onnx").run(None, {"x": frames[:, None]})[0]
+            session = onnxruntime.InferenceSession(OUT / f"{name}.onnx")
+            outputs = np.concatenate([session.run(None, {"x": frame[None, None]})[0] for frame in frames])
             expected[name] = np.maximum(outputs, -1e9).astype(float).round(6).ravel().tolist()
     (OUT / "expected.json").write_text(json.dumps(expected) + "\n")
 

@@ -57,6 +57,9 @@ fn a_udacity_log_is_read_with_the_paths_of_another_machine() {
         desk.write("drive/driving_log.csv", header.to_owned() + &rows);
         assert_eq!([labels(&desk, "drive"), labels(&desk, "drive/driving_log.csv")], ["LSR-LR"; 2]);
     }
+    let moved = String::from_iter((0..6).map(|at| format!("1,{},{at}.png,dim\n", ANGLES[at])));
+    desk.write("drive/driving_log.csv", "throttle,Steering,center,note\n".to_owned() + &moved);
+    assert_eq!(labels(&desk, "drive"), "LSR-LR");
     desk.write("drive/driving_log.csv", rows.replace("0.6", "0,6"));
     desk.fails("import drive --out out", &["line 1", "commas"]);
 }
@@ -132,4 +135,27 @@ fn a_partly_labelled_set_scores_its_labels_and_stresses_all_of_it() {
         ["1.png,L\n5.png,S\n", "0.png,\n1.png,L\n3.png\n5.png,S\n", "0.png,\n1.png,\n3.png,\n5.png,\n"].map(score);
     assert_eq!((&partly[0], &partly[1], partly[0][2].as_str()), (&labelled[0], &none[1], "0.750000"));
     assert_ne!(partly[1], labelled[1]);
+}
+
+#[test]
+fn ticks_and_several_choices_are_labels_however_they_are_spelt() {
+    let desk = desk_with_frames("set");
+    desk.write("set/_classes.csv", "left,filename,right\n1.0,0.png,0\nFALSE,1.png,TRUE\n");
+    assert_eq!(labels(&desk, "set"), "LR");
+    desk.write("set/_classes.csv", "left,filename,right\nmaybe,0.png,0\n");
+    desk.fails("import set --out frames", &["line 2", "maybe"]);
+    desk.remove("set/_classes.csv");
+    desk.write("set/min.json", json!([{"image": "0.png", "choice": {"choices": ["Left", "Blurry"]}}]).to_string());
+    assert_eq!(labels(&desk, "set"), "L");
+}
+
+#[test]
+fn importing_keeps_a_folders_own_labels_and_the_sources_groups_and_skips_a_damaged_picture() {
+    let desk = desk_with_frames("new");
+    desk.copy("new/5.png", "floor/right/a.png");
+    desk.write("new/1.png", "");
+    desk.write("new/eval.csv", "image,label,group\n0.png,LEFT,shade\n1.png,LEFT,sun\n");
+    assert_has(&desk.ok("import new --out floor").stderr, &["Left out 1 frame", "1.png"]);
+    let table = desk.csv("floor/eval.csv");
+    assert_eq!((table.text("label"), table.text("group")), (vec!["RIGHT", "LEFT"], vec!["right", "shade"]));
 }

@@ -27,6 +27,19 @@ fn lap_times_are_read_as_racers_write_them_and_unfinished_laps_count_against() {
 }
 
 #[test]
+fn a_status_or_a_completion_says_which_laps_were_finished() {
+    let desk = Desk::new();
+    for table in [
+        "step,lap_time,status\n1,3,Off track\n2,14,Lap complete\n3,13,\n4,12,finished\n",
+        "step,elapsed_time_in_milliseconds,completion_percentage\n1,3000,20\n2,14000,100%\n3,13000,100\n4,12000,100\n",
+    ] {
+        desk.write("laps.csv", table);
+        let driving = plot(&desk, "laps.csv").0["driving"].take();
+        assert_eq!([&driving["unfinished"], &driving["unfinished_as"]], [&json!(1), &json!(28.0)], "{table}");
+    }
+}
+
+#[test]
 fn the_simulators_own_files_are_read_once_their_checkpoint_is_named() {
     let desk = Desk::new();
     let evaluation = |completion: u32, time: u32| json!({"metrics": [{"completion_percentage": completion, "elapsed_time_in_milliseconds": time}]});

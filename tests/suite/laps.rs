@@ -135,6 +135,10 @@ fn archives_race_each_other() {
     assert_has(&printed, &["sac.tar.gz", "keras3-discrete.tar.gz", "95% interval", "resets"]);
     assert_eq!(desk.names("drceval-results/race/traces"), ["keras3-discrete", "sac"]);
     assert_eq!(desk.names("cars").len(), 2);
+
+    desk.write("cars/half.tar.gz", &desk.bytes("cars/sac.tar.gz")[..5000]);
+    desk.fails(&format!("drive --model cars {YARD} --starts 1 --out again"), &["half.tar.gz"]);
+    assert_eq!(desk.csv("again/laps.csv").text("checkpoint"), ["keras3-discrete.tar.gz", "sac.tar.gz"]);
 }
 
 #[test]

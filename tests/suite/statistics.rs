@@ -180,4 +180,17 @@ fn a_tie_on_laps_goes_to_the_users_frames_and_then_to_the_trainer() {
     let [own, builtin] = [true, false].map(|own_frames| Ranking::by_laps(&rows, &times, 4, own_frames));
     assert_eq!((own.order, own.tie_break), (vec![1, 2, 0, 3], Some(TieBreak::Frames)));
     assert_eq!((builtin.order, builtin.tie_break), (vec![2, 0, 1, 3], Some(TieBreak::Completion)));
+
+    // These few laps prove nothing, but the second is 40% slower.
+    let times =
+        [[10.0, 10.0, 10.0], [10.0, 13.0, 19.0]].map(|heats| Times { heats: heats.into(), decider: Vec::new() });
+    let ranking = Ranking::by_laps(&rows[..2], &times, 3, true);
+    assert_eq!((ranking.order, ranking.tied, ranking.tie_break), (vec![0, 1], vec![1], None));
+}
+
+#[test]
+fn a_leader_that_has_not_driven_the_final_is_not_passed_over() {
+    let earlier = Times { heats: vec![10.0, 16.0, 13.0], decider: vec![13.0, 13.0, 13.0] };
+    let times = [earlier, Times { heats: vec![13.0, 10.0, 10.0], decider: Vec::new() }];
+    assert_eq!(Ranking::by_laps(&[Row::default(), Row::default()], &times, 3, false).order, [1, 0]);
 }

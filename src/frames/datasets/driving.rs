@@ -6,8 +6,9 @@ use std::path::{Path, PathBuf};
 use serde_json::Value;
 
 use super::{Finder, candidates, folder_of};
+use crate::error::Problem;
 use crate::frames::{Sample, is_image};
-use crate::policy::Level;
+use crate::policy::{Axis, Level};
 use crate::table::{Line, Table};
 use crate::{Error, Result, files};
 
@@ -93,7 +94,29 @@ pub fn tub(path: &Path) -> Result<Option<Vec<Sample>>> {
     Ok((!tubs.is_empty()).then_some(samples))
 }
 
-/// `driving_log.csv`, whose rows start with the centre, left and right pictures and the steering.
+/// The table, its columns for the centre picture and the steering, and its width. `None` if it holds labels as words.
+fn log_columns(text: &str) -> Result<Option<(Table, [usize; 2], usize)>, Problem> {
+    const CENTRE: [&str; 4] = ["center", "centre", "center_image", "centercam"];
+    const STEERING: [&str; 4] = ["steering", "steering_angle", "angle", "steer"];
+    let has_picture = |row: &Line| row.cells.iter().any(is_image);
+    let is_header =
+        |row: &Line| !has_picture(row) && row.cells.len() > 1 && !row.columns(&[CENTRE, STEERING].concat()).is_empty();
+    let (table, columns, width) = if let Some(table) = Table::find(text, is_header)? {
+        let header = &table.rows[0];
+        let first = table.rows.iter().find_map(|row| row.cells.iter().position(is_image));
+        let angle = header.column(&STEERING)?.ok_or("its header has no `steering` column; give one that name")?;
+        let (columns, width) = ([header.column(&CENTRE)?.or(first).unwrap_or_default(), angle], header.cells.len());
+        (table, columns, width)
+    } else if let Some(table) = Table::find(text, |row| row.cells.len() >= 4 && is_image(row.cell(0)))? {
+        (table, [0, 3], 7)
+    } else {
+        return Ok(None);
+    };
+    let has_words = table.rows.iter().any(|row| has_picture(row) && Axis::Steer.parse(row.cell(columns[1])).is_some());
+    Ok((!has_words).then_some((table, columns, width)))
+}
+
+/// `driving_log.csv`, whose rows, unless a header says otherwise, start with the centre, left and right pictures and the steering.
 pub fn udacity(path: &Path) -> Result<Option<Vec<Sample>>> {
     let is_log = |file: &PathBuf| {
         files::name(file).to_lowercase().starts_with("driving_log") && files::has_extension(file, &["csv"])
@@ -101,24 +124,23 @@ pub fn udacity(path: &Path) -> Result<Option<Vec<Sample>>> {
     let (mut samples, mut found) = (Vec::new(), false);
     for file in candidates(path).into_iter().filter(is_log) {
         let refuse = |problem| Error::input(file.display(), problem);
-        let is_row = |row: &Line| {
-            row.cells.len() >= 4 && is_image(row.cell(0)) && crate::policy::Axis::Steer.parse(row.cell(3)).is_none()
+        let Some((table, [picture, angle], width)) = log_columns(&Table::read_text(&file)?).map_err(refuse)? else {
+            continue;
         };
-        let Some(table) = Table::find(&Table::read_text(&file)?, is_row).map_err(refuse)? else { continue };
         let (finder, group) = (Finder::beside(&file), files::name(&folder_of(&file)));
-        for row in table.rows.iter().filter(|row| is_image(row.cell(0))) {
-            if row.cells.iter().filter(|cell| !cell.is_empty()).count() > 7 {
+        for row in table.rows.iter().filter(|row| is_image(row.cell(picture))) {
+            if row.cells.iter().skip(width).any(|cell| !cell.is_empty()) {
                 return Err(refuse(format!(
-                    "line {} has more than Udacity's 7 cells, as when decimals are written with commas; write them with points",
+                    "line {} has more than {width} cells, as when decimals are written with commas; write them with points",
                     row.line
                 )));
             }
-            let steering = table.number(row, 3).map_err(refuse)?;
+            let steering = table.number(row, angle).map_err(refuse)?;
             if steering.is_some_and(|steering| steering.abs() > 1.5) {
                 return Err(refuse(format!(
                     "line {}: the steering `{}` is not between -1 and 1; divide it by the full lock",
                     row.line,
-                    row.cell(3)
+                    row.cell(angle)
                 )));
             }
             let (steer, episode, line) = (steering.and_then(direction), Some(group.clone()), Some(row.line));
@@ -127,7 +149,7 @@ pub fn udacity(path: &Path) -> Result<Option<Vec<Sample>>> {
                 episode,
                 line,
                 group: group.clone(),
-                ..finder.sample(row.cell(0)).map_err(refuse)?
+                ..finder.sample(row.cell(picture)).map_err(refuse)?
             });
         }
         found = true;

@@ -11,12 +11,11 @@ use crate::policy::{Axis, Level};
 use crate::table::{self, Line, Table};
 use crate::{Error, Result, files};
 
+/// Takes a file and its text, and gives `None` if it is not of that tool.
+type Parser = fn(&Path, &str) -> Result<Option<Vec<Sample>>, Problem>;
+
 /// Gathers the samples of every file that `read` recognises.
-fn gather(
-    path: &Path,
-    is_wanted: fn(&Path) -> bool,
-    read: fn(&Path, &str) -> Result<Option<Vec<Sample>>, Problem>,
-) -> Result<Option<Vec<Sample>>> {
+fn gather(path: &Path, is_wanted: fn(&Path) -> bool, read: Parser) -> Result<Option<Vec<Sample>>> {
     let (mut all, root) = (None::<Vec<Sample>>, files::resolve(path));
     for file in candidates(path).iter().filter(|file| is_wanted(file)) {
         let text = Table::text_of(file, &files::read(file, table::MAX_BYTES)?);
@@ -60,17 +59,35 @@ pub fn roboflow(path: &Path) -> Result<Option<Vec<Sample>>> {
         |file| files::name(file).to_lowercase().ends_with("_classes.csv"),
         |file, text| {
             let is_header = |row: &Line| {
-                row.columns(&["filename"]) == [0] && row.columns(&["label", "class"]).is_empty() && row.cells.len() > 1
+                row.columns(&["filename"]).len() == 1
+                    && row.columns(&["label", "class"]).is_empty()
+                    && row.cells.len() > 1
             };
             let Some(table) = Table::find(text, is_header)? else { return Ok(None) };
-            let frame = |row: &Line| {
-                let classes = (1..row.cells.len()).filter(|&at| row.cell(at) == "1").map(|at| table.rows[0].cell(at));
-                (
-                    Sample { line: Some(row.line), ..Sample::at(row.cell(0), folder_of(file).join(row.cell(0))) },
-                    classes.collect(),
-                )
-            };
-            checked(table.body().map(frame).collect())
+            let (header, mut frames) = (&table.rows[0], Vec::new());
+            let name = header.columns(&["filename"])[0];
+            for row in table.body() {
+                let mut classes = Vec::new();
+                for at in (0..header.cells.len()).filter(|&at| at != name) {
+                    match row.cell(at).to_lowercase().as_str() {
+                        "1" | "1.0" | "1,0" | "true" => classes.push(header.cell(at)),
+                        other
+                            if Axis::Steer.parse(header.cell(at)).is_some()
+                                && !["", "0", "0.0", "0,0", "false"].contains(&other) =>
+                        {
+                            return Err(format!(
+                                "line {}: `{other}` is under `{}`; write 0 or 1",
+                                row.line,
+                                header.cell(at)
+                            ));
+                        }
+                        _ => {}
+                    }
+                }
+                let sample = Sample::at(row.cell(name), folder_of(file).join(row.cell(name)));
+                frames.push((Sample { line: Some(row.line), ..sample }, classes));
+            }
+            checked(frames)
         },
     )
 }
@@ -139,7 +156,9 @@ pub fn label_studio(path: &Path) -> Result<Option<Vec<Sample>>> {
             let kept = list(&task["annotations"]).filter(|annotation| annotation["was_cancelled"] != true);
             let chosen = kept
                 .flat_map(|annotation| list(&annotation["result"]))
-                .flat_map(|result| list(&result["value"]["choices"]));
+                .map(|result| &result["value"])
+                .chain(task.as_object().into_iter().flat_map(|fields| fields.values()))
+                .flat_map(|value| list(&value["choices"]));
             let is_class = |(name, value): &(&String, &str)| {
                 *name == "choice" && !value.is_empty() || value.len() > 1 && Axis::Steer.parse(value).is_some()
             };

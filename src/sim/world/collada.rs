@@ -114,11 +114,11 @@ impl<'a, 'input> Reader<'a, 'input> {
             (None, Some(shared)) => (offset(vertex), self.target(shared, "source")?),
             (None, None) => return Ok(None),
         };
-        if !self.sources.contains_key(&source.id()) {
+        if let std::collections::hash_map::Entry::Vacant(place) = self.sources.entry(source.id()) {
             let accessor = child(source, "technique_common").and_then(|technique| child(technique, "accessor"));
             let stride = accessor.and_then(|accessor| accessor.attribute("stride")?.parse().ok()).unwrap_or(1);
             let values = numbers(child(source, "float_array").ok_or("has a <source> with no numbers")?)?;
-            self.sources.insert(source.id(), (values, stride));
+            place.insert((values, stride));
         }
         Ok(Some((offset, source.id())))
     }

@@ -136,6 +136,21 @@ impl Call<'_> {
 }
 
 impl Graph {
+    /// Whether it takes a figure from a whole batch, as in `x / x.max()`, so that one frame would sway another's answer.
+    pub(crate) fn may_mix_rows(&self) -> bool {
+        let covers_rows = |node: &Node| {
+            let given =
+                || Some(self.constant(node.input.get(1)?)?.numbers()?.into_iter().map(|axis| axis as i64).collect());
+            let axes: Vec<i64> = node.setting("axes").map(|axes| axes.ints).or_else(given).unwrap_or_default();
+            axes.is_empty() || axes.contains(&0)
+        };
+        // A product is how exporters work out a size.
+        self.nodes.iter().any(|node| match node.op_type.as_str() {
+            "DynamicQuantizeLinear" => true,
+            op => op.starts_with("Reduce") && op != "ReduceProd" && covers_rows(node),
+        })
+    }
+
     /// The same graph in the forms that the built-in engine gets right. `shapes` has one for each input, whose first
     /// axis counts the samples.
     pub fn survey(&self, shapes: &[Vec<usize>], evaluate: Evaluate) -> Result<Self, Obstacle> {

@@ -88,6 +88,7 @@ impl Winograd {
                             }
                             *row = spread_out(isa, *row);
                         }
+                        #[expect(clippy::needless_range_loop, reason = "x picks a column")]
                         for x in 0..4 {
                             let column = spread_out(isa, [rows[0][x], rows[1][x], rows[2][x], rows[3][x]]);
                             for (y, value) in column.into_iter().enumerate() {
@@ -118,6 +119,7 @@ impl Winograd {
                         }
                         *row = gather_in(isa, points, tile);
                     }
+                    #[expect(clippy::needless_range_loop, reason = "x picks a column")]
                     for x in 0..3 {
                         let column = gather_in(isa, [rows[0][x], rows[1][x], rows[2][x], rows[3][x]], tile);
                         for (y, value) in column.into_iter().enumerate() {
