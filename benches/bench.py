@@ -45,11 +45,14 @@ class Bench:
         shutil.rmtree(self.out, ignore_errors=True)
         variables = os.environ | ({"RAYON_NUM_THREADS": str(threads)} if threads else {})
         start = time.perf_counter()
-        process = subprocess.Popen(list(map(str, command)), stdout=subprocess.DEVNULL, env=variables)
+        # A child of this process would count this one's memory as its own, so GNU time stands between.
+        timed = ["/usr/bin/time", "-f", "%M", "-o", self.work / "peak", *command]
+        process = subprocess.Popen(list(map(str, timed)), stdout=subprocess.DEVNULL, env=variables)
         _, status, usage = os.wait4(process.pid, 0)
         if status:
             sys.exit(f"failed: {command}")
-        return Cost(time.perf_counter() - start, usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024)
+        seconds = time.perf_counter() - start
+        return Cost(seconds, usage.ru_utime + usage.ru_stime, int((self.work / "peak").read_text()) / 1024)
 
     def race(self, commands: list[Command], rounds: int) -> list[Cost]:
         costs = [[self.run(command) for command in commands] for _ in range(rounds)]
@@ -133,8 +136,6 @@ class Bench:
         )
         print(f"- Stress on 50 frames takes {stressed.seconds / plain.seconds:.2f}× the time of 1,000 plain frames")
         print(f"- It takes {stressed.megabytes / small.megabytes:.2f}× the memory of the same 50 without it")
-        [maps] = self.race([self.ours("explain", self.args.pb, self.labels(20))], 3)
-        print(f"- Twenty heat maps take {maps.cpu_seconds:.2f} s of CPU")
 
     def watch(self) -> None:
         run = self.copies(EXAMPLE, 0)

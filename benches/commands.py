@@ -23,8 +23,10 @@ from bench import Bench, Command, Cost
 
 # Three convolutions and the dense layer of DeepRacer's shallow network, for one frame.
 PRODUCTS = 29 * 39 * 32 * 64 + 13 * 18 * 64 * 512 + 11 * 16 * 64 * 576 + 11264 * 512
+# A heat map runs the dense layer twice more for each of 64 channels.
+FRAMES_A_MAP = 1 + 128 * 11264 * 512 / PRODUCTS
 BUILT_IN_FRAMES = 612
-STEPS_A_SECOND = 15
+REPORTED_MAPS = 12
 
 
 def products_a_second() -> float:
@@ -61,8 +63,9 @@ def minio(binary: Path, work: Path, run: Path) -> Iterator[str]:
 
 class Commands(Bench):
     def steps(self) -> float:
-        with (self.out / "laps.csv").open() as file:
-            return STEPS_A_SECOND * sum(float(row["seconds"]) for row in csv.DictReader(file))
+        tables = [self.out / name for name in ("laps.csv", "final.csv") if (self.out / name).exists()]
+        rows = [row for table in tables for row in csv.DictReader(table.read_text().splitlines())]
+        return sum(int(row["steps"]) for row in rows)
 
     def read_time(self, *paths: object) -> float:
         return self.run(["find", *paths, "-type", "f", "-exec", "cat", "{}", "+"]).seconds
@@ -91,13 +94,17 @@ class Commands(Bench):
             )
             with minio(self.args.minio, self.work, run) as endpoint:
                 self.row("from MinIO", self.time(*score, "s3://bucket/run", "--endpoint", endpoint), floor)
-            cost = self.time("drive", "--model", run, "--track", "bean", *out)
-            self.row(f"`drive --track bean`, {count} checkpoints", cost, reading + self.steps() * frame)
+            cost = self.time("drive", "--model", self.copies(one, count // 5), "--track", "bean", *out)
+            self.row(f"`drive --track bean`, {count // 5} of them", cost, reading / 5 + self.steps() * frame)
             self.time("score", "--model", run, "--labels", few, "--out", saved)
             reading = self.read_time(saved)
             self.row(f"`plot`, {count} checkpoints", self.time("plot", saved, "--out", self.work / "plot.png"), reading)
             cost = self.time("report", saved, "--out", self.work / "page.html")
-            self.row(f"`report`, {count} checkpoints", cost, reading + self.read_time(one) + 20 * frame)
+            self.row(
+                f"`report`, {count} checkpoints",
+                cost,
+                reading + self.read_time(one) + REPORTED_MAPS * FRAMES_A_MAP * frame,
+            )
             shutil.rmtree(run)
         reading = self.read_time(one)
         for count in (1000, 10_000):
@@ -113,7 +120,7 @@ class Commands(Bench):
             )
         for count in (20, 200):
             cost = self.time("explain", "--model", one, "--labels", self.labels(count), *out)
-            self.row(f"`explain`, {count} frames", cost, reading + count * frame)
+            self.row(f"`explain`, {count} frames", cost, reading + count * FRAMES_A_MAP * frame)
         cost = self.time("score", "--model", one, *out)
         self.row("`score`, 1 checkpoint, no options", cost, reading + (self.steps() + BUILT_IN_FRAMES) * frame)
         self.row("`inspect`", self.time("inspect", one), reading)

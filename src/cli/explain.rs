@@ -9,6 +9,7 @@ use crate::results::location::refuse_misplaced;
 use crate::run::Observer;
 use crate::{count, files};
 use anyhow::{Result, bail};
+use rayon::prelude::*;
 use serde_json::json;
 
 use super::options::{self, EngineOption, ModelOptions};
@@ -60,17 +61,18 @@ pub fn run(args: Args) -> Result<()> {
     let progress = Progress::new();
     progress.begin(frames.len() * FRAMES_PER_MAP);
     let (mut entries, mut maps) = (Vec::new(), Vec::new());
-    for (at, sample) in frames.samples().iter().enumerate() {
-        let explanation = explainer.explain(Observation::of(&frames.grey(at)?))?;
+    let explain = |at: usize| {
+        progress.advance(FRAMES_PER_MAP);
+        explainer.explain(Observation::of(&frames.grey(at)?))
+    };
+    let explanations: Vec<_> = (0..frames.len()).map(explain).collect::<crate::Result<_>>()?;
+    frames.samples().par_iter().zip(&explanations).enumerate().try_for_each(|(at, (sample, explanation))| {
+        let (picture, head) = (frames.picture(at)?.to_image(), &spec.heads[spec.steering()]);
+        let sheet = heat::sheet(&sample.image, sample.steer, &picture, head, explanation);
+        files::write(&args.out.join(picture_name(at, &sample.image)), &png(&sheet))
+    })?;
+    for (at, (sample, explanation)) in frames.samples().iter().zip(&explanations).enumerate() {
         let file = picture_name(at, &sample.image);
-        let sheet = heat::sheet(
-            &sample.image,
-            sample.steer,
-            &frames.picture(at)?.to_image(),
-            &spec.heads[spec.steering()],
-            &explanation,
-        );
-        files::write(&args.out.join(&file), &png(&sheet))?;
         let decision = &explanation.decision;
         let map: Vec<Vec<f32>> = explanation.map.rows().into_iter().map(|row| row.to_vec()).collect();
         let entry = json!({
@@ -79,7 +81,6 @@ pub fn run(args: Args) -> Result<()> {
         });
         entries.push(entry.to_string());
         maps.push((sample.image.as_str(), file, sample.steer.map(|label| label != decision.level)));
-        progress.advance(FRAMES_PER_MAP);
     }
     drop(progress);
     files::write(&args.out.join("maps.json"), format!("[\n{}\n]\n", entries.join(",\n")).as_bytes())?;

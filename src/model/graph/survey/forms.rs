@@ -111,6 +111,7 @@ pub fn check(call: &Call, is_read: &dyn Fn(&String) -> bool) -> Result<(), Obsta
             Some("on a stack of matrices and a vector")
         }
         "Pow" if kind(call, 0) != proto::FLOAT => Some("on whole numbers"),
+        "Pow" if call.shape(1)?.len() > call.shape(0)?.len() => Some("with more axes in the exponent than in the base"),
         "ReduceMax" | "ReduceMin" if kind(call, 0) == proto::BOOL => Some("on truth values"),
         "ReduceL2" if call.int("noop_with_empty_axes", 0) != 0 => Some("with `noop_with_empty_axes`"),
         "Range" if listed(2)?.iter().any(|step| step.fract() != 0.0) => Some("with a fractional step"),
@@ -146,10 +147,11 @@ fn scalar(name: &str, value: f32) -> Node {
     Node::new("Constant", &[], name, [Attribute::tensor("value", tensor)])
 }
 
-/// Divides first, because the engine multiplies by the scale's reciprocal, which rounds some halves the wrong way.
+/// Divides value by value first. The engine would multiply by a reciprocal, which rounds some halves the wrong way.
 /// `axis` is `rank` where there is only one scale.
 fn quantize([input, scale, zero_point]: [&str; 3], output: &str, axis: usize, rank: usize) -> Vec<Node> {
-    let [shape, spread, divided, ones] = ["shape", "spread", "divided", "ones"].map(|name| format!("{output}/{name}"));
+    let [shape, aligned, whole, spread, divided, ones] =
+        ["shape", "aligned", "whole", "spread", "divided", "ones"].map(|name| format!("{output}/{name}"));
     let sizes: Vec<i64> = (axis..rank).map(|at| if at == axis { -1 } else { 1 }).collect();
     let sizes = proto::Tensor {
         data_type: proto::INT64,
@@ -161,7 +163,9 @@ fn quantize([input, scale, zero_point]: [&str; 3], output: &str, axis: usize, ra
     let inputs = &inputs[..if zero_point.is_empty() { 2 } else { 3 }];
     vec![
         Node::new("Constant", &[], &shape, [Attribute::tensor("value", sizes)]),
-        Node::new("Reshape", &[scale, &shape], &spread, []),
+        Node::new("Reshape", &[scale, &shape], &aligned, []),
+        Node::new("Shape", &[input], &whole, []),
+        Node::new("Expand", &[&aligned, &whole], &spread, []),
         Node::new("Div", &[input, &spread], &divided, []),
         Node::new("Div", &[scale, scale], &ones, []),
         Node::new("QuantizeLinear", inputs, output, [Attribute::whole("axis", axis.min(rank.max(1) - 1) as i64)]),
