@@ -219,8 +219,8 @@ impl<'a, 'input> Reader<'a, 'input> {
             name = next.map_or(name, str::trim);
         }
         let file = self.ids.get(name).and_then(|&image| child(image, "init_from")?.text());
-        let reference =
-            file.ok_or_else(|| format!("uses the image `{name:.60}`, which it does not have"))?.trim().into();
+        // An official mesh names an image that it lacks. That matters only if the mesh is drawn.
+        let reference = file.map_or(name, str::trim).into();
         Ok((Paint::Picture { reference, cut_out: texture("transparent").is_some() }, finish))
     }
 }
@@ -248,6 +248,11 @@ mod tests {
             "{wall:?}"
         );
         assert_eq!((mesh.triangles.len(), wall.uvs[0]), (4, Vec2::Y));
+    }
+
+    #[test]
+    fn an_image_that_is_not_listed_does_not_cost_a_mesh_its_shape() {
+        assert_eq!(parsed(&SQUARE.replace("id=\"paving\"", "id=\"other\"")).unwrap().triangles.len(), 4);
     }
 
     #[test]
