@@ -1,4 +1,4 @@
-//! Scores driving policies on still camera frames, to choose a checkpoint and to see when overfitting begins.
+//! Races driving policies and scores them on still frames, to choose a checkpoint and to see when to stop training.
 //!
 //! ```
 //! use std::path::Path;

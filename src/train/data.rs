@@ -76,7 +76,9 @@ impl Dataset {
         for (number, labels) in recordings.into_iter().enumerate() {
             let refuse = |problem: String| Err(Error::input(labels.name(), problem));
             if labels.samples.iter().any(|sample| sample.steer.is_none()) {
-                return refuse("has no labels; give the labels.csv of a recording".into());
+                return refuse(
+                    "has no labels for some or all of its frames; give the labels.csv of a recording".into(),
+                );
             }
             if labels.samples.iter().any(|sample| sample.accelerate.is_some() != has_pedal) {
                 return refuse(format!(
@@ -97,7 +99,8 @@ impl Dataset {
             }
             let (offset, first_unit) = (set.samples.len(), set.units.len());
             set.episode_starts.extend(labels.episode_starts(history)?.into_iter().map(|start| start + offset));
-            for (at, unit) in labels.units().into_iter().enumerate() {
+            let units = labels.samples.iter().map(|sample| sample.episode.as_ref().ok_or(&sample.origin));
+            for (at, unit) in crate::metrics::evidence::numbered(units).into_iter().enumerate() {
                 set.units.resize(set.units.len().max(first_unit + unit + 1), (number, Vec::new()));
                 set.units[first_unit + unit].1.push(offset + at);
             }
