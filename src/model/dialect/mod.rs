@@ -140,7 +140,7 @@ pub struct Binding {
     pub most_rows: usize,
     /// What had to be assumed, as sentences for the user.
     pub assumptions: Vec<String>,
-    /// [`Description::source`].
+    /// The file or option that described the model.
     pub described_by: String,
 }
 
