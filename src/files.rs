@@ -235,6 +235,16 @@ pub fn children(folder: &Path) -> Vec<PathBuf> {
     paths
 }
 
+/// The whole path of the folder that holds `file`, which may be a bare name.
+pub fn folder_of(file: &Path) -> PathBuf {
+    resolve(&Path::new(".").join(file.with_file_name("")))
+}
+
+/// `name`, and then `name-2`, `name-3` and so on.
+pub fn numbered(name: &str) -> impl Iterator<Item = String> {
+    std::iter::once(name.into()).chain((2..).map(move |number| format!("{name}-{number}")))
+}
+
 /// Hashes what is written to it.
 pub struct Hashing(XxHash3_64);
 

@@ -45,7 +45,7 @@ pub fn read(path: &Path) -> Result<Labels> {
 
 /// `text` is what the file at `path` holds.
 pub fn read_text(path: &Path, text: &str) -> Result<(Labels, Layout)> {
-    let folder = files::resolve(path.parent().filter(|folder| folder != &Path::new("")).unwrap_or(Path::new(".")));
+    let folder = files::folder_of(path);
     let (samples, notes, layout) = parse(text, &folder).map_err(|mut problems| match problems.len() {
         1 => Error::input(path.display(), problems.remove(0)),
         _ => Error::Labels { file: path.display().to_string(), problems },

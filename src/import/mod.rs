@@ -99,7 +99,8 @@ fn prepare(content: &Content, crop: Option<f64>) -> Result<(Vec<u8>, &'static st
     }
     let small = Picture::resized(&image, SIZE[0], SIZE[1]);
     Ok(match is_fit {
-        true => (encoded.clone(), if encoded.starts_with(b"\x89PNG") { "png" } else { "jpg" }, small),
+        true if encoded.starts_with(b"\x89PNG") => (encoded, "png", small),
+        true => (encoded, "jpg", small),
         false => (crate::output::frame_png(&small.to_image()), "png", small),
     })
 }
@@ -139,9 +140,7 @@ impl Import<'_> {
             let name = if name.is_empty() { "frames".into() } else { name };
             let listed = self.sheet.samples.iter().filter_map(|sample| sample.episode.as_ref());
             let taken: HashSet<&String> = listed.chain(self.folders.values()).collect();
-            let free = std::iter::once(name.clone())
-                .chain((2..).map(|number| format!("{name}-{number}")))
-                .find(|name| !taken.contains(name));
+            let free = files::numbered(&name).find(|name| !taken.contains(name));
             self.folders.insert(episode.clone(), free.unwrap_or(name));
         }
         self.folders[episode].clone()

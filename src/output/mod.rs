@@ -43,3 +43,7 @@ pub(crate) fn frame_png(image: &RgbImage) -> Vec<u8> {
     image.write_to(&mut bytes, image::ImageFormat::Png).expect("a non-empty image always encodes into memory");
     bytes.into_inner()
 }
+
+fn percent(share: f64) -> String {
+    format!("{:.0}%", share * 100.0)
+}

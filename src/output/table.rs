@@ -33,7 +33,7 @@ fn share(score: Option<f64>) -> Option<String> {
 }
 
 fn percent(share: Option<f64>) -> Option<String> {
-    share.map(|share| format!("{:.0}%", share * 100.0))
+    share.map(super::percent)
 }
 
 fn seconds(time: Option<f64>) -> Option<String> {

@@ -1,5 +1,6 @@
 //! The verdict in plain sentences, for the terminal and the report alike.
 
+use super::percent;
 use crate::error::count;
 use crate::metrics::bootstrap::MIN_UNITS;
 use crate::metrics::plateau::Plateau;
@@ -13,10 +14,6 @@ pub(crate) const FEW_FRAMES: usize = 20;
 /// Labels are lopsided when one direction has this many times the frames of another.
 const LOPSIDED_RATIO: usize = 4;
 const NAMED_TIES: usize = 5;
-
-fn percent(share: f64) -> String {
-    format!("{:.0}%", share * 100.0)
-}
 
 fn span(low: Option<f64>, high: Option<f64>, decimals: usize) -> String {
     low.zip(high).map(|(low, high)| format!(" (95% interval {low:.decimals$}–{high:.decimals$})")).unwrap_or_default()

@@ -104,8 +104,7 @@ pub fn default_for(source: &Source, run: &Run, labels: Option<&Labels>) -> PathB
     {
         return folder.clone();
     }
-    let numbered = std::iter::once(name.clone()).chain((2..).map(|number| format!("{name}-{number}")));
-    numbered
+    files::numbered(&name)
         .map(|name| parent.join(name))
         .find(|path| folders.iter().all(|(taken, _)| taken != path))
         .unwrap_or_default()

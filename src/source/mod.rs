@@ -212,7 +212,7 @@ impl Source {
 
 /// The file's own name is left alone, since a link's may be what carries the step.
 fn resolve_folder(file: &Path) -> PathBuf {
-    files::resolve(&Path::new(".").join(file.with_file_name(""))).join(file.file_name().unwrap_or_default())
+    files::folder_of(file).join(file.file_name().unwrap_or_default())
 }
 
 /// The name of the nearest folder that is not called what every run's is.

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use serde_json::Value;
 
-use super::{Finder, candidates, folder_of};
+use super::{Finder, candidates};
 use crate::error::Problem;
 use crate::frames::{Sample, is_image};
 use crate::policy::{Axis, Level};
@@ -56,9 +56,9 @@ pub fn tub(path: &Path) -> Result<Option<Vec<Sample>>> {
         |file: &PathBuf| number_in(file, "catalog_", ".catalog").or(number_in(file, "record_", ".json")).is_some();
     let is_index = path.is_file()
         && (is_part(&path.into()) || ["manifest.json", "meta.json"].contains(&files::name(path).as_str()));
-    let root = if is_index { folder_of(path) } else { files::resolve(path) };
+    let root = if is_index { files::folder_of(path) } else { files::resolve(path) };
     let tubs: BTreeSet<PathBuf> =
-        candidates(&root).iter().filter(|file| is_part(file)).map(|file| folder_of(file)).collect();
+        candidates(&root).iter().filter(|file| is_part(file)).map(|file| files::folder_of(file)).collect();
     let mut samples = Vec::new();
     for tub in &tubs {
         let (mut records, mut deleted) = (Vec::new(), HashSet::new());
@@ -127,7 +127,7 @@ pub fn udacity(path: &Path) -> Result<Option<Vec<Sample>>> {
         let Some((table, [picture, angle], width)) = log_columns(&Table::read_text(&file)?).map_err(refuse)? else {
             continue;
         };
-        let (finder, group) = (Finder::beside(&file), files::name(&folder_of(&file)));
+        let (finder, group) = (Finder::beside(&file), files::name(&files::folder_of(&file)));
         for row in table.rows.iter().filter(|row| is_image(row.cell(picture))) {
             if row.cells.iter().skip(width).any(|cell| !cell.is_empty()) {
                 return Err(refuse(format!(

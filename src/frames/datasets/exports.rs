@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use serde_json::Value;
 
-use super::{Finder, candidates, folder_of};
+use super::{Finder, candidates};
 use crate::error::Problem;
 use crate::frames::{Sample, is_image};
 use crate::policy::{Axis, Level};
@@ -23,7 +23,7 @@ fn gather(path: &Path, is_wanted: fn(&Path) -> bool, read: Parser) -> Result<Opt
         let Some(samples) = read(file, &text).map_err(|problem| Error::input(file.display(), problem))? else {
             continue;
         };
-        let within = folder_of(file).strip_prefix(&root).map(PathBuf::from).unwrap_or_default();
+        let within = files::folder_of(file).strip_prefix(&root).map(PathBuf::from).unwrap_or_default();
         let named = |sample: Sample| Sample {
             image: within.join(&sample.image).to_string_lossy().replace('\\', "/"),
             ..sample
@@ -84,7 +84,7 @@ pub fn roboflow(path: &Path) -> Result<Option<Vec<Sample>>> {
                         _ => {}
                     }
                 }
-                let sample = Sample::at(row.cell(name), folder_of(file).join(row.cell(name)));
+                let sample = Sample::at(row.cell(name), files::folder_of(file).join(row.cell(name)));
                 frames.push((Sample { line: Some(row.line), ..sample }, classes));
             }
             checked(frames)

@@ -47,10 +47,6 @@ fn candidates(path: &Path) -> Vec<PathBuf> {
     if path.is_dir() { inner.filter(|file| !files::name(file).starts_with('.')).collect() } else { vec![path.into()] }
 }
 
-fn folder_of(file: &Path) -> PathBuf {
-    files::resolve(&Path::new(".").join(file.with_file_name("")))
-}
-
 /// Finds the pictures that a file names by their paths on another machine.
 struct Finder {
     folder: PathBuf,
@@ -60,7 +56,7 @@ struct Finder {
 impl Finder {
     /// Among those in or below the folder that holds `file`.
     fn beside(file: &Path) -> Self {
-        let (folder, mut by_name) = (folder_of(file), HashMap::<_, Vec<_>>::new());
+        let (folder, mut by_name) = (files::folder_of(file), HashMap::<_, Vec<_>>::new());
         for entry in
             walkdir::WalkDir::new(&folder).follow_links(true).max_depth(6).into_iter().take(MAX_SAMPLES).flatten()
         {
