@@ -217,3 +217,20 @@ fn a_world_is_fetched_whole_or_not_at_all() {
     desk.ok("drive --model run --track testdata/worlds/routes/yard.npy --starts 1 --out bare");
     assert_eq!(desk.csv("bare/laps.csv").text("track"), ["yard"]);
 }
+
+/// Saved laps are used again for as long as `sim::VERSION` stands. If these change, raise it, and pin the new ones.
+#[test]
+fn the_laps_of_this_version_of_the_simulator_are_pinned() {
+    assert_eq!(drceval::sim::VERSION, 1);
+    let desk = desk_with(&[3]);
+    for (car, steps, resets, progress) in [
+        ("classic", [196, 204, 204, 200], [4, 4, 4, 5], [34.770802, 12.940286, 23.641779, 27.332645]),
+        ("classic-v5", [187, 194, 187, 188], [3, 3, 3, 3], [34.736751, 16.099021, 40.024889, 22.648223]),
+        ("harmonic", [181, 178, 172, 168], [4, 1, 2, 1], [33.441417, 13.725125, 18.461020, 23.296080]),
+    ] {
+        desk.ok(&format!("drive --model run --track wave --direction both --starts 2 --car {car} --out {car}"));
+        let laps = desk.csv(&format!("{car}/laps.csv"));
+        assert_eq!([laps.numbers("steps"), laps.numbers("resets")], [steps, resets].map(|some| some.map(f64::from)));
+        assert_close(&laps.numbers("progress"), &progress, 1e-5, car);
+    }
+}
