@@ -117,6 +117,11 @@ impl Error {
         }
     }
 
+    /// Gives back a fault that is one checkpoint's own, and fails on one that the next would meet too.
+    pub(crate) fn unless_fatal(self) -> Result<Self> {
+        if matches!(self, Self::Write { .. } | Self::Labels { .. }) { Err(self) } else { Ok(self) }
+    }
+
     pub(crate) fn write(path: &Path, cause: impl Display) -> Self {
         Self::Write { file: path.display().to_string(), cause: cause.to_string() }
     }

@@ -19,6 +19,7 @@
 //! ```
 //!
 //! [`run`] is the pipeline behind `drceval score` and `drceval watch`, and writes the same files as they do.
+//! [`race`] is the race within it, which [`run::League`] offers with no frames and no results folder.
 //! [`model`] turns a checkpoint into a policy that anything can call.
 
 #![warn(missing_docs)]
@@ -33,10 +34,13 @@ pub mod frames;
 mod http;
 mod import;
 mod label;
+mod lanes;
 pub mod metrics;
 pub mod model;
 pub mod output;
 pub mod policy;
+mod progress;
+pub mod race;
 mod results;
 pub mod run;
 #[doc(hidden)]
@@ -50,3 +54,14 @@ pub mod train;
 
 pub(crate) use error::count;
 pub use error::{Error, Result};
+
+/// The items without repeats, in the order that they first come.
+fn distinct<T: PartialEq>(items: impl IntoIterator<Item = T>) -> Vec<T> {
+    let mut found = Vec::new();
+    for item in items {
+        if !found.contains(&item) {
+            found.push(item);
+        }
+    }
+    found
+}

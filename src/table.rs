@@ -150,6 +150,12 @@ fn tidy(cell: &str) -> String {
     cell.strip_prefix('"').and_then(|inner| inner.strip_suffix('"')).unwrap_or(cell).trim().to_owned()
 }
 
+/// A spreadsheet would run a cell that starts like a formula, so such text gets a leading apostrophe.
+pub fn text_cell(text: &str) -> String {
+    let formula = text.starts_with(['\t', '\r']) || text.trim_start().starts_with(['=', '+', '-', '@']);
+    if formula { format!("'{text}") } else { text.into() }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

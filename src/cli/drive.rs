@@ -2,14 +2,14 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail};
 
-use super::laps::LapArgs;
-use super::options::{ModelOptions, labels};
+use super::options::ModelOptions;
+use super::race_options::LapArgs;
 use super::score::{report, score};
 use super::terminal::{self, Progress};
 use crate::metrics::summary::{RunInfo, Summary};
 use crate::output::{table, verdict};
-use crate::results::{import, location, names};
-use crate::run::{Job, LapMode, LapOptions, ResultsFolder, race};
+use crate::results::{location, names};
+use crate::run::{Job, LapMode, League, Outcome, ResultsFolder};
 use crate::source::{Source, archive};
 use crate::{Error, count, files};
 
@@ -24,9 +24,6 @@ pub struct Args {
     /// A .pb or .onnx file, a run's folder, a .tar.gz or a folder of them, or s3://BUCKET/PREFIX. May be repeated
     #[arg(long, value_name = "PATH", required = true)]
     model: Vec<PathBuf>,
-    /// Also write the simulator's sim-trace CSVs and evaluation JSON
-    #[arg(long)]
-    traces: bool,
     /// The results folder, which is added to [default: drceval-results/RUN, or drceval-results/race]
     #[arg(long, value_name = "DIR")]
     out: Option<PathBuf>,
@@ -62,56 +59,52 @@ fn entries(path: &Path, options: &ModelOptions) -> Vec<PathBuf> {
 
 pub fn run(args: Args) -> Result<()> {
     let job = Job {
-        description: args.options.description()?,
         stills: false,
         same_run: args.same_run,
-        laps: LapOptions { traces: args.traces, ..args.laps.options(LapMode::Required) },
-        ..Job::new(labels(None)?)
+        laps: args.laps.options(LapMode::Required),
+        ..args.options.job()?
     };
     let models: Vec<PathBuf> = args.model.iter().flat_map(|path| entries(path, &args.options)).collect();
-    let (outcome, entered) = if let [only] = &models[..] {
-        let source = args.options.open(only)?;
-        let (outcome, listed) = score(job, &source, args.out.as_deref(), keep_frames)?;
-        (outcome, listed.len())
-    } else {
-        let folders: Vec<Source> = args
-            .model
-            .iter()
-            .filter(|path| path.is_dir())
-            .map(|path| args.options.open(path))
-            .collect::<Result<_, _>>()?;
-        let out =
-            args.out.clone().unwrap_or_else(|| location::default_parent(folders.first(), None).join(RunInfo::FIELD));
-        folders.iter().try_for_each(|source| location::refuse_misplaced(&out, source, &job.labels))?;
-        let openers: Vec<_> = models.iter().map(|path| || args.options.open(path)).collect();
-        let openers: Vec<&dyn Fn() -> crate::Result<Source>> = openers.iter().map(|open| open as _).collect();
-        let outcome = race(&job, &openers, ResultsFolder::open(&out)?, &Progress::new())?;
-        let entered = outcome.failed.len() + outcome.summary.as_ref().map_or(0, |summary| summary.checkpoints.len());
-        (outcome, entered)
+    let (outcome, unread) = match &models[..] {
+        [only] => (score(job, &args.options.open(only)?, args.out.as_deref())?.0, 0),
+        _ => race_league(&args, &job, &models)?,
     };
-    if outcome.failed.is_empty()
-        && outcome.unread.is_empty()
-        && outcome.summary.as_ref().is_none_or(|summary| summary.race.is_none())
-    {
+    let raced = outcome
+        .summary
+        .iter()
+        .filter(|summary| summary.race.is_some())
+        .map(|summary| summary.checkpoints.len())
+        .sum::<usize>();
+    report(&outcome, raced + outcome.failed.len(), args.json, |summary| print_leaderboard(summary, &outcome.folder))?;
+    if unread > 0 {
+        bail!("{} could not be read", count(unread, "model"));
+    } else if raced == 0 {
         bail!("{}: no checkpoint is left to drive", args.model[0].display());
     }
-    report(&outcome, entered, args.json, |summary| print_leaderboard(summary, &outcome.folder))
+    Ok(())
 }
 
-/// A table that has still-frame scores goes on having them.
-fn keep_frames(job: &mut Job, results: &Path) {
-    let Some(table) = import::read_summary(results).ok().filter(|table| table.frames.count > 0) else { return };
-    if let Ok(labels) = labels(table.frames.path.as_deref().map(Path::new)) {
-        (job.labels, job.settings, job.stills) = (labels, table.settings, true);
-        job.adapt_straight = table.settings.straight_within_deg == crate::policy::STRAIGHT_WITHIN_DEG;
+/// Also gives the number of `models` that could not be read at all.
+fn race_league(args: &Args, job: &Job, models: &[PathBuf]) -> Result<(Outcome, usize)> {
+    let folders = args.model.iter().filter(|path| path.is_dir()).map(|path| args.options.open(path));
+    let folders: Vec<Source> = folders.collect::<Result<_, _>>()?;
+    let out = args.out.clone().unwrap_or_else(|| location::default_parent(folders.first(), None).join(RunInfo::LEAGUE));
+    folders.iter().try_for_each(|source| location::refuse_misplaced(&out, source, &job.labels))?;
+    let (mut league, mut unread) = (League::default(), 0);
+    for source in models.iter().map(|path| args.options.open(path)) {
+        source.iter().try_for_each(|source| location::refuse_misplaced(&out, source, &job.labels))?;
+        if let Err(error) = source.and_then(|source| league.enter(source, job.description.as_ref())) {
+            terminal::error(error);
+            unread += 1;
+        }
     }
+    Ok((league.publish(job, &mut ResultsFolder::open(&out)?, &Progress::new())?, unread))
 }
 
 fn print_leaderboard(summary: &Summary, folder: &Path) -> Result<()> {
-    let Some(race) = &summary.race else { return Ok(()) };
-    let laps = summary.checkpoints.iter().filter_map(|row| row.driven.laps).max().unwrap_or_default();
-    let heading = format!("{} each on {}. A reset adds {} s.", count(laps, "lap"), race.describe(), race.penalty);
-    terminal::paragraphs(&[heading, String::new()])?;
+    if summary.race.is_none() {
+        return Ok(());
+    }
     terminal::print(format_args!("{}\n", table::leaderboard(summary)))?;
     terminal::paragraphs(&verdict::laps(summary))?;
     terminal::print(format_args!("\nLaps, maps and a replay: {}", folder.join(names::LAPS).display()))

@@ -3,14 +3,14 @@ use std::path::{Path, PathBuf};
 use anyhow::{Result, bail};
 use rayon::prelude::*;
 
-use super::laps::{CarName, WorldsOption};
+use super::race_options::{CarName, WorldsOption};
 use super::terminal;
 use crate::frames::{Origin, builtin, track};
-use crate::output::csv::text_cell;
 use crate::output::frame_png;
 use crate::policy::{Axis, Level};
 use crate::sim::render::Renderer;
 use crate::sim::vehicle::Car;
+use crate::table::text_cell;
 use crate::{count, files};
 
 /// Write the built-in frames or a track's as PNG files, with eval.csv

@@ -5,8 +5,8 @@ use image::RgbImage;
 use image::imageops::{FilterType, replace, resize};
 use indicatif::{ProgressBar, ProgressStyle};
 
-use super::options::within;
 use super::terminal;
+use super::values::within;
 use crate::frames::{builtin, quoted};
 use crate::import::{Options, Tally, import};
 use crate::output::plot::{Anchor, Figure, INK};

@@ -6,15 +6,16 @@ mod frames;
 mod import;
 mod inspect;
 mod label;
-mod laps;
 mod options;
 mod package;
 mod plot;
+mod race_options;
 mod report;
 mod score;
 mod terminal;
 mod tracks;
 mod train;
+mod values;
 mod watch;
 
 use std::process::ExitCode;

@@ -9,35 +9,15 @@ use crate::model::Model;
 use crate::model::dialect::Description;
 use crate::model::engine::Engine;
 use crate::policy::STRAIGHT_WITHIN_DEG;
-use crate::results::driving;
+use crate::results::laps_elsewhere;
 use crate::run::{Job, LapMode};
 use crate::source::{S3Options, Source, step_of};
 use anyhow::{Result, bail};
 use clap::{Args, ValueEnum};
 
-use super::laps::LapArgs;
+use super::race_options::LapArgs;
 use super::terminal;
-
-pub fn variable(name: &str) -> Option<String> {
-    std::env::var(name).ok().filter(|value| !value.is_empty())
-}
-
-fn number(text: &str, range: std::ops::RangeInclusive<f64>) -> Result<f64, String> {
-    text.trim()
-        .parse()
-        .ok()
-        .filter(|number| range.contains(number))
-        .ok_or_else(|| format!("give a number from {} to {}", range.start(), range.end()))
-}
-
-/// A parser for numbers within `range`.
-pub fn within(range: std::ops::RangeInclusive<f64>) -> impl Fn(&str) -> Result<f64, String> + Clone {
-    move |text| number(text, range.clone())
-}
-
-pub fn at_least_one(text: &str) -> Result<usize, String> {
-    text.trim().parse().ok().filter(|&number| number > 0).ok_or_else(|| "give a whole number from 1 up".into())
-}
+use super::values::{at_least_one, variable, within};
 
 /// How to reach a model, and what its outputs mean.
 #[derive(Args)]
@@ -67,6 +47,17 @@ impl ModelOptions {
     pub fn straight_within(&self, model: &Model) -> Result<f64> {
         let (within_deg, adapt) = (self.straight_within.unwrap_or(STRAIGHT_WITHIN_DEG), self.straight_within.is_none());
         Ok(model.binding.spec.straight_within(within_deg, adapt).map_err(|problem| model.blame(problem))?)
+    }
+
+    /// With the built-in frames, and what these options say.
+    pub fn job(&self) -> Result<Job> {
+        let straight_within_deg = self.straight_within.unwrap_or(STRAIGHT_WITHIN_DEG);
+        Ok(Job {
+            description: self.description()?,
+            adapt_straight: self.straight_within.is_none(),
+            settings: Settings { straight_within_deg, ..Settings::default() },
+            ..Job::new(labels(None)?)
+        })
     }
 
     pub fn description(&self) -> Result<Option<Description>> {
@@ -154,7 +145,7 @@ pub struct ScoringOptions {
     #[arg(long)]
     laps: bool,
     /// Judge by still frames alone
-    #[arg(long, conflicts_with_all = ["laps", "track", "direction", "starts", "car", "penalty"])]
+    #[arg(long, conflicts_with_all = ["laps", "track", "direction", "starts", "budget", "car", "penalty", "traces"])]
     no_laps: bool,
     #[command(flatten)]
     engine: EngineOption,
@@ -175,29 +166,17 @@ impl ScoringOptions {
                 crate::frames::quoted(labels.name().as_ref())
             );
         }
-        let settings = Settings {
-            straight_within_deg: self.model.straight_within.unwrap_or(STRAIGHT_WITHIN_DEG),
-            patience: self.patience.unwrap_or(Settings::default().patience),
-            lambda: self.lambda,
-        };
+        let job = self.model.job()?;
+        let settings =
+            Settings { patience: self.patience.unwrap_or(job.settings.patience), lambda: self.lambda, ..job.settings };
         let mode = match () {
             () if self.no_laps => LapMode::Off,
             () if self.laps || self.race.are_given() => LapMode::Required,
             () if self.labels.is_some() => with_labels,
             () => LapMode::IfPossible,
         };
-        Ok(Job {
-            stills: true,
-            laps: self.race.options(mode),
-            adapt_straight: self.model.straight_within.is_none(),
-            labels,
-            description: self.model.description()?,
-            engine: self.engine.choose()?,
-            stress: self.stress,
-            settings,
-            keep: Default::default(),
-            same_run: self.same_run,
-        })
+        let (laps, engine) = (self.race.options(mode), self.engine.choose()?);
+        Ok(Job { labels, laps, engine, settings, stress: self.stress, same_run: self.same_run, ..job })
     }
 }
 
@@ -227,7 +206,8 @@ impl DrivingOption {
         let each = (self.driving.len() / curves.len()).max(1);
         for (curve, values) in curves.iter_mut().zip(self.driving.chunks(each)) {
             let (path, steps) = (&values[0], Vec::from_iter(curve.rows.iter().filter_map(|row| row.step)));
-            let driving = driving::read(&Vec::from_iter(values.iter().flat_map(|value| driving_files(value))), &steps)?;
+            let driving =
+                laps_elsewhere::read(&Vec::from_iter(values.iter().flat_map(|value| driving_files(value))), &steps)?;
             driving.notes().iter().filter(|_| !driving.points.is_empty()).for_each(terminal::note);
             curve.driving = Some(driving);
             if curve.correlations().is_empty() {

@@ -2,12 +2,13 @@ use std::path::PathBuf;
 
 use crate::metrics::curve::{Curve, frames_differ};
 use crate::output::{plot, score_text, table, verdict};
-use crate::results::import;
+use crate::results::read_back;
 use anyhow::{Result, bail};
 use serde_json::json;
 
-use super::options::{DrivingOption, at_least_one};
+use super::options::DrivingOption;
 use super::terminal;
+use super::values::at_least_one;
 
 /// Draw one run, or several together
 #[derive(clap::Args)]
@@ -41,7 +42,7 @@ pub fn run(args: Args) -> Result<()> {
         );
     }
     let mut curves: Vec<Curve> =
-        args.results.iter().map(|path| import::read_curve(path, args.patience)).collect::<Result<_, _>>()?;
+        args.results.iter().map(|path| read_back::read_curve(path, args.patience)).collect::<Result<_, _>>()?;
     args.driving.prepare(&mut curves, &args.results)?;
     if frames_differ(&curves) {
         terminal::note("These runs were scored on different frames, so compare them with care.");

@@ -3,7 +3,7 @@ use std::path::PathBuf;
 use crate::files;
 use crate::metrics::curve::Curve;
 use crate::output::html::{self, RunReport};
-use crate::results::import;
+use crate::results::read_back;
 use crate::run::gather_evidence;
 use anyhow::{Result, bail};
 
@@ -39,12 +39,12 @@ pub fn run(args: Args) -> Result<()> {
         bail!("{} runs are over the limit of {MAX_RUNS} for one report; use drceval plot for more", args.results.len());
     }
     let engine = args.engine.choose()?;
-    let summaries: Vec<_> = args.results.iter().map(|path| import::read_summary(path)).collect::<Result<_, _>>()?;
+    let summaries: Vec<_> = args.results.iter().map(|path| read_back::read_summary(path)).collect::<Result<_, _>>()?;
     let mut curves: Vec<Curve> = summaries.iter().map(Curve::of_summary).collect();
     args.driving.prepare(&mut curves, &args.results)?;
     let runs: Vec<RunReport> = (summaries.into_iter().zip(curves).zip(&args.results))
         .map(|((summary, curve), path)| RunReport {
-            evidence: gather_evidence(&import::folder_of(path), &summary, engine),
+            evidence: gather_evidence(&read_back::folder_of(path), &summary, engine),
             summary,
             curve,
         })

@@ -37,9 +37,9 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> Result<()> {
-    let job = args.scoring.job(LapMode::Saved)?;
+    let job = args.scoring.job(LapMode::Off)?;
     let source = args.scoring.model.open(&args.model)?;
-    let (outcome, listed) = score(job, &source, args.scoring.out.as_deref(), |_, _| {})?;
+    let (outcome, listed) = score(job, &source, args.scoring.out.as_deref())?;
     let plot = outcome.folder.join(names::PLOT);
     if args.open && outcome.summary.is_some() && open::that_detached(&plot).is_err() {
         terminal::note(format_args!("No picture viewer was found. The plot is {}.", plot.display()));
@@ -56,13 +56,7 @@ pub fn run(args: Args) -> Result<()> {
 
 /// Prints what a pass over `entered` checkpoints found, and fails if anything did.
 pub fn report(outcome: &Outcome, entered: usize, json: bool, print: impl Fn(&Summary) -> Result<()>) -> Result<()> {
-    outcome
-        .failed
-        .iter()
-        .map(|(_, error)| error)
-        .chain(&outcome.unread)
-        .chain(&outcome.blocked)
-        .for_each(terminal::error);
+    outcome.failed.iter().map(|(_, error)| error).chain(&outcome.blocked).for_each(terminal::error);
     let notes = outcome.summary.iter().flat_map(|summary| &summary.notes);
     notes.chain(&outcome.notes).for_each(terminal::note);
     match &outcome.summary {
@@ -72,21 +66,14 @@ pub fn report(outcome: &Outcome, entered: usize, json: bool, print: impl Fn(&Sum
     }
     if !outcome.failed.is_empty() {
         bail!("{} of {} could not be scored", outcome.failed.len(), count(entered, "checkpoint"));
-    } else if !outcome.unread.is_empty() {
-        bail!("{} could not be read", count(outcome.unread.len(), "model"));
     } else if !outcome.blocked.is_empty() {
         bail!("the scores are saved, but {} could not be written", count(outcome.blocked.len(), "file"));
     }
     Ok(())
 }
 
-/// Also returns the checkpoints that the source has. `adjust` may change the job once its results folder is known.
-pub fn score(
-    mut job: Job,
-    source: &Source,
-    out: Option<&Path>,
-    adjust: fn(&mut Job, &Path),
-) -> Result<(Outcome, Vec<Checkpoint>)> {
+/// Also returns the checkpoints that the source has.
+pub fn score(job: Job, source: &Source, out: Option<&Path>) -> Result<(Outcome, Vec<Checkpoint>)> {
     let run = source.find_run();
     let path = match &run {
         Ok(run) => out.map_or_else(|| location::default_for(source, run, Some(&job.labels)), Path::to_owned),
@@ -97,7 +84,6 @@ pub fn score(
         Err(error) => return Err(error.clone().into()),
     };
     location::refuse_misplaced(&path, source, &job.labels)?;
-    adjust(&mut job, &path);
     let mut session = Session::new(job, ResultsFolder::open(&path)?);
     Ok(match run {
         Ok(run) => (session.score(source, &run, &Progress::new())?, run.checkpoints),

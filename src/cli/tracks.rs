@@ -1,6 +1,6 @@
 use anyhow::{Context, Result};
 
-use super::laps::WorldsOption;
+use super::race_options::WorldsOption;
 use super::terminal;
 use crate::output::table;
 use crate::sim::builtin::LOOKS;

@@ -8,9 +8,11 @@ use std::time::Duration;
 use anyhow::{Result, bail};
 use clap::ValueEnum;
 
-use super::options::{ScoringOptions, variable, within};
+use super::options::ScoringOptions;
 use super::score::print_verdict;
 use super::terminal::{self, INTERRUPTED, Progress};
+use super::values::{variable, within};
+use crate::metrics::summary::Settled;
 use crate::metrics::{Crossover, Settings, Status};
 use crate::output::{score_text, verdict};
 use crate::results::names;
@@ -69,7 +71,7 @@ pub fn run(args: Args) -> Result<()> {
     };
     if until == Some(Until::Plateau) {
         job.settings.patience = Settings::default().patience;
-        job.laps.patience = args.scoring.patience.unwrap_or(job.laps.patience);
+        job.laps.patience = args.scoring.patience;
         job.laps.mode = if job.laps.mode == LapMode::Off { LapMode::Off } else { LapMode::Required };
     }
     let source = args.scoring.model.open(&model)?;
@@ -236,7 +238,8 @@ impl Said {
                 format!("{}  confidence {confidence}  accuracy {accuracy}  {third}", row.checkpoint)
             })
             .collect();
-        if let Some(pick) = summary.recommended.as_ref().filter(|_| !lines.is_empty())
+        if let Some(pick) = &summary.recommended
+            && summary.final_round.is_none_or(|last| last.settled != Settled::Unfinished)
             && self.pick.replace(pick.checkpoint.clone()).as_ref() != Some(&pick.checkpoint)
         {
             lines.push(format!("  best so far: step {}", pick.step.unwrap_or_default()));

@@ -63,7 +63,7 @@ pub fn read(folder: &Path) -> Result<Labels> {
             let episode = steer.is_none().then(|| format!("/{}", parts[..parts.len() - 1].join("/")));
             samples.push(Sample { episode, steer, ..Sample::at(parts.join("/"), entry.path().into()) });
         } else if files::has_extension(inside, &OTHER_PICTURES)
-            || !inside.ends_with("metadata.yaml") && crate::import::is_recording(entry.path())
+            || !inside.ends_with("metadata.yaml") && crate::frames::recordings::is_recording(entry.path())
         {
             others.push(parts.join("/"));
         }

@@ -8,6 +8,7 @@ mod labels;
 pub mod perturb;
 pub(crate) mod picture;
 mod pursuit;
+pub(crate) mod recordings;
 pub mod render;
 mod set;
 pub(crate) mod sheet;
@@ -110,7 +111,7 @@ impl Labels {
     /// Reads a CSV, a folder with `left/`, `straight/` and `right/`, a folder of unlabelled frames, or another tool's
     /// dataset.
     pub fn read(path: &Path) -> Result<Self> {
-        if crate::import::is_recording(path) {
+        if recordings::is_recording(path) {
             let command = format!("drceval import {} --out frames", quoted(path));
             return Err(Error::input(
                 path.display(),

@@ -8,8 +8,8 @@ use std::path::{Path, PathBuf};
 use super::labels::{self, CAR_OUTPUTS, Layout};
 use super::{Labels, Origin, Sample, folder, is_image};
 use crate::files::{self, Draft, Durability};
-use crate::output::csv::text_cell;
 use crate::policy::{Axis, Level};
+use crate::table::text_cell;
 use crate::table::{self, Table};
 use crate::{Error, Result};
 

@@ -12,6 +12,7 @@ use rusqlite::{Connection, OpenFlags};
 
 use super::Sink;
 use super::messages::Kind;
+use crate::frames::recordings::unzipped_name;
 use crate::{Error, Result, files};
 
 const MAX_MESSAGE_BYTES: usize = 256 << 20;
@@ -19,21 +20,6 @@ const ZSTD: [u8; 4] = [0x28, 0xb5, 0x2f, 0xfd];
 
 /// Hears a topic's name and kind, and one of its messages.
 type Visitor<'a> = &'a mut dyn FnMut(&str, Kind, &[u8]) -> Result<ControlFlow<()>>;
-
-fn unzipped_name(file: &Path) -> PathBuf {
-    if files::has_extension(file, &["zstd"]) { file.with_extension("") } else { file.into() }
-}
-
-/// The files of the bag at `path`, in order. A bag is a folder of them, which its `metadata.yaml` also stands for.
-pub fn parts(path: &Path) -> Vec<PathBuf> {
-    let folder = if path.ends_with("metadata.yaml") { &Path::new(".").join(path.with_file_name("")) } else { path };
-    let mut parts = if folder.is_dir() { files::children(folder) } else { vec![path.into()] };
-    parts.retain(|file| {
-        files::has_extension(unzipped_name(file), &["db3", "mcap"]) && !files::name(file).starts_with('.')
-    });
-    alphanumeric_sort::sort_path_slice(&mut parts);
-    parts
-}
 
 /// Whether it got to the end.
 fn scan_mcap(file: &Path, visit: Visitor) -> Result<bool> {

@@ -15,6 +15,7 @@ use twox_hash::XxHash3_64;
 
 use crate::error::Problem;
 use crate::frames::picture::{self, Sketch};
+use crate::frames::recordings::{bag_parts, is_video};
 use crate::frames::sheet::Sheet;
 use crate::frames::{Labels, Picture, Sample};
 use crate::policy::{CameraFormat, Level};
@@ -74,11 +75,6 @@ pub struct Tally {
     pub notes: Vec<String>,
     /// One of the frames.
     pub sample: Option<RgbImage>,
-}
-
-/// Whether `path` is a video or a bag.
-pub fn is_recording(path: &Path) -> bool {
-    video::is_video(path) || !bag::parts(path).is_empty()
 }
 
 /// A frame's file, and its picture at the camera's size.
@@ -192,10 +188,10 @@ impl Import<'_> {
 
 /// Gives each of a source's frames to `sink`, and returns what there is to say about it.
 fn read(source: &Path, options: &Options, sink: Sink) -> Result<Vec<String>> {
-    let parts = bag::parts(source);
+    let parts = bag_parts(source);
     if !parts.is_empty() {
         return bag::read(source, &parts, options.topic.as_deref(), sink);
-    } else if video::is_video(source) {
+    } else if is_video(source) {
         return video::read(source, options.crop, sink);
     } else if crate::frames::is_image(source) {
         return sink(Shot { episode: None, ..Shot::recorded(Content::File(source.into()), Vec::new()) })

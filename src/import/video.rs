@@ -9,11 +9,6 @@ use image::RgbImage;
 use super::{Content, SIZE, Shot, Sink};
 use crate::{Error, Result, files};
 
-pub fn is_video(path: &Path) -> bool {
-    !path.is_dir()
-        && files::has_extension(path, &["mp4", "mov", "avi", "mjpeg", "mjpg", "m4v", "mkv", "webm", "3gp", "ts", "mts"])
-}
-
 pub fn read(path: &Path, crop: Option<f64>, sink: Sink) -> Result<Vec<String>> {
     let (refuse, failed) = (|problem: String| Error::input(path.display(), problem), |cause| Error::read(path, cause));
     std::fs::metadata(path).map_err(failed)?;

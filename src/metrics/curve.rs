@@ -3,9 +3,8 @@
 use serde::Serialize;
 
 use super::bootstrap::Interval;
-use super::race::Race;
-use super::rank::{spearman, spearman_interval};
-use super::summary::{Baseline, Row, Summary};
+use super::correlation::{spearman, spearman_interval};
+use super::summary::{Baseline, Race, Row, Summary};
 use super::{Crossover, Scores, crossover, rounded};
 
 #[derive(Clone, Debug)]

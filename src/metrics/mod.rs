@@ -4,24 +4,23 @@
 
 #[doc(hidden)]
 pub mod bootstrap;
+#[doc(hidden)]
+pub mod correlation;
 mod crossover;
 pub(crate) mod curve;
 pub(crate) mod evidence;
-pub mod laps;
 pub mod plateau;
-pub mod race;
-#[doc(hidden)]
-pub mod rank;
 mod ranking;
 mod scorecard;
 pub mod summary;
 #[doc(hidden)]
 pub mod ties;
+pub mod times;
 
 use serde::{Deserialize, Serialize};
 
 pub use self::crossover::{Crossover, Status, crossover};
-pub use self::ranking::{Basis, Ranking, TieBreak};
+pub use self::ranking::{Basis, order_on_frames};
 pub use self::scorecard::{Detail, GroupScores, Scorecard, Scores, StressScores};
 pub(crate) use self::scorecard::{Judge, Stressed, Truth};
 use crate::policy::{Level, STRAIGHT_WITHIN_DEG};
@@ -61,7 +60,7 @@ pub(crate) fn rounded(value: f64) -> f64 {
     (value * 1e6).round() / 1e6 + 0.0
 }
 
-fn mean(values: impl IntoIterator<Item = f64>) -> Option<f64> {
+pub(crate) fn mean(values: impl IntoIterator<Item = f64>) -> Option<f64> {
     let (sum, count) = values.into_iter().fold((0.0, 0usize), |(sum, count), value| (sum + value, count + 1));
     (count > 0).then(|| sum / count as f64)
 }

@@ -2,7 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::laps::is_clearly_faster;
+use super::mean;
+use super::times::{Spread, Times, two_tailed};
 
 /// Checkpoints without a clear gain that make a plateau.
 pub const PATIENCE: usize = 40;
@@ -30,26 +31,32 @@ impl Plateau {
 }
 
 /// The place of the last clear gain. The time to beat changes only on one, so that small gains add up.
-fn last_gain(times: &[impl AsRef<[f64]>], starts: usize) -> usize {
-    let beats =
-        |best: usize, at: usize| is_clearly_faster(times[at].as_ref(), times[best].as_ref(), starts, FALSE_GAINS);
+fn last_gain(times: &[Vec<f64>], scenarios: usize) -> usize {
+    let beats = |best: usize, at: usize| {
+        let gains: Vec<f64> = times[best].iter().zip(&times[at]).map(|(old, new)| old - new).collect();
+        mean(gains.iter().copied()).zip(Spread::of(&gains, scenarios)).is_some_and(|(gain, spread)| {
+            gain > 1e-9
+                && two_tailed(gain / (spread.variance / gains.len() as f64).sqrt(), spread.freedom) < FALSE_GAINS
+        })
+    };
     (0..times.len()).fold(0, |best, at| if beats(best, at) { at } else { best })
 }
 
-/// `checkpoints` are each one's step, race times and whether it drove a clean lap, in step order.
-/// `None` until one has.
+/// `checkpoints` are each one's step, heats and whether it drove a clean lap, in step order. `None` until one has.
 #[doc(hidden)]
-pub fn plateau(checkpoints: &[(u64, &[f64], bool)], starts: usize, patience: usize) -> Option<Plateau> {
+pub fn plateau(checkpoints: &[(u64, Times, bool)], patience: usize) -> Option<Plateau> {
     let first_clean = checkpoints.iter().position(|&(.., clean)| clean)?;
-    let times: Vec<&[f64]> = checkpoints.iter().map(|checkpoint| checkpoint.1).collect();
-    let total = |some: &[&[f64]]| {
-        Vec::from_iter((0..some[0].len()).map(|lap| some.iter().map(|times| times[lap]).sum::<f64>()))
-    };
-    let trend = match last_gain(&Vec::from_iter(times.windows(TREND).map(total)), starts) {
+    // The few laps of a hopeless one stand for all of its heats.
+    let (laps, scenarios) = (checkpoints.iter().map(|one| one.1.laps()).max()?, checkpoints[0].1.scenarios());
+    let times: Vec<Vec<f64>> =
+        checkpoints.iter().map(|one| one.1.each().iter().copied().cycle().take(laps).collect()).collect();
+    let total =
+        |some: &[Vec<f64>]| Vec::from_iter((0..laps).map(|lap| some.iter().map(|times| times[lap]).sum::<f64>()));
+    let trend = match last_gain(&Vec::from_iter(times.windows(TREND).map(total)), scenarios) {
         0 => 0,
         first => first + TREND - 1,
     };
-    let since = last_gain(&times, starts).max(trend).max(first_clean);
+    let since = last_gain(&times, scenarios).max(trend).max(first_clean);
     Some(Plateau { since_step: checkpoints[since].0, waited: checkpoints.len() - 1 - since, patience })
 }
 
@@ -61,8 +68,8 @@ mod tests {
     fn it_counts_from_the_last_clear_gain_or_the_first_clean_lap() {
         let laps = [[20.0, 21.0, 22.0], [10.0, 11.0, 12.0], [11.0, 9.0, 12.0], [15.0, 16.0, 17.0], [10.0, 12.0, 11.0]];
         let find = |clean_from: usize| {
-            let run: Vec<_> = (0..5).map(|at| (10 * at as u64, &laps[at][..], at >= clean_from)).collect();
-            plateau(&run, 3, 3).map(|found| (found.since_step, found.is_reached()))
+            let run: Vec<_> = (0..5).map(|at| (10 * at as u64, Times::of(&laps[at], 1), at >= clean_from)).collect();
+            plateau(&run, 3).map(|found| (found.since_step, found.is_reached()))
         };
         assert_eq!([0, 2, 5].map(find), [Some((10, true)), Some((20, false)), None]);
     }

@@ -12,7 +12,7 @@ use crate::policy::Level;
 const FALSE_ALARMS: f64 = 0.05;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Company {
+pub struct Ties {
     /// The others that are not clearly worse.
     pub tied: Vec<usize>,
     /// Whether the best is clearly above a constant answer.
@@ -20,7 +20,7 @@ pub struct Company {
 }
 
 /// Compares card number `best` with the others.
-pub fn compare(cards: &[&Scorecard], best: usize, labels: &[Level], unit_of: &[usize]) -> Company {
+pub fn compare(cards: &[&Scorecard], best: usize, labels: &[Level], unit_of: &[usize]) -> Ties {
     let counts = tally(labels.iter().copied());
     let right = |card: &Scorecard, sample: usize| f64::from(card.answers[sample] == labels[sample]);
     let clearly_above = |rival: &dyn Fn(usize) -> f64, comparisons: usize| {
@@ -36,5 +36,5 @@ pub fn compare(cards: &[&Scorecard], best: usize, labels: &[Level], unit_of: &[u
     let tied = (0..cards.len())
         .filter(|&at| at != best && !clearly_above(&|sample| right(cards[at], sample), cards.len() - 1));
     let chance = 1.0 / counts.iter().filter(|&&count| count > 0).count() as f64;
-    Company { tied: tied.collect(), beats_constant: clearly_above(&|_| chance, cards.len()) }
+    Ties { tied: tied.collect(), beats_constant: clearly_above(&|_| chance, cards.len()) }
 }

@@ -1,7 +1,5 @@
 //! Fetches one checkpoint and pairs it with its description.
 
-use std::path::Path;
-
 use bytes::Bytes;
 use twox_hash::{XxHash3_64, XxHash3_128};
 
@@ -59,7 +57,7 @@ impl Descriptions {
         if onnx {
             Ok(Self { found: None, overrides: false })
         } else {
-            Err(denied.unwrap_or_else(|| undescribed(source, &run.checkpoints[0])))
+            Err(denied.unwrap_or_else(|| Error::input(source.locate(&run.checkpoints[0].file.key), NO_DESCRIPTION)))
         }
     }
 
@@ -92,10 +90,6 @@ impl Descriptions {
     }
 }
 
-fn undescribed(source: &Source, checkpoint: &Checkpoint) -> Error {
-    Error::input(source.locate(&checkpoint.file.key), NO_DESCRIPTION)
-}
-
 /// A checkpoint's own file, and then any files of weights that it names, each with its name.
 pub(crate) type CheckpointFiles = Vec<(String, Bytes)>;
 
@@ -122,14 +116,27 @@ impl Model {
     /// Fetches a checkpoint, and checks that it is whole and fits its description.
     pub fn load(source: &Source, checkpoint: &Checkpoint, descriptions: &Descriptions) -> Result<Self> {
         let key = &checkpoint.file.key;
-        let file = source.locate(key);
-        let bytes = source.read(key, MAX_MODEL_BYTES)?;
-        let mut files = vec![(checkpoint.name(), bytes.clone())];
-        let graph = match checkpoint.format {
+        let read = |name: &str| {
+            source
+                .read(&if name == checkpoint.name() { key.clone() } else { key.with_file_name(name) }, MAX_MODEL_BYTES)
+        };
+        Self::read(source.locate(key), &checkpoint.name(), &read, descriptions)
+    }
+
+    /// `read` gives the file called `name`, and any beside it. `file` is what to call it in a message.
+    pub(super) fn read(
+        file: String,
+        name: &str,
+        read: &dyn Fn(&str) -> Result<Bytes>,
+        descriptions: &Descriptions,
+    ) -> Result<Self> {
+        let bytes = read(name)?;
+        let mut files = vec![(name.into(), bytes.clone())];
+        let graph = match Format::of(name.as_ref()) {
             _ if bytes.is_empty() => Err("is empty; copy it again".into()),
-            Format::TensorFlow => Graph::from_tensorflow(bytes),
-            Format::Onnx => Graph::from_onnx(bytes, |name| {
-                let weights = source.read(&key.parent().unwrap_or(Path::new("")).join(name), MAX_MODEL_BYTES);
+            Some(Format::TensorFlow) => Graph::from_tensorflow(bytes),
+            _ => Graph::from_onnx(bytes, |name| {
+                let weights = read(name);
                 let weights = weights.map_err(|error| format!("keeps its weights in another file, but {error}"))?;
                 files.push((name.into(), weights.clone()));
                 Ok(weights)
@@ -137,10 +144,15 @@ impl Model {
         };
         let graph = graph.map_err(|problem| Error::input(&file, problem))?;
         let description = descriptions.describe(&graph).map_err(|error| Error::input(&file, error.to_string()))?;
-        let description = description.ok_or_else(|| undescribed(source, checkpoint))?;
+        let description = description.ok_or_else(|| Error::input(&file, NO_DESCRIPTION))?;
         let mut binding = description.bind(&graph).map_err(|problem| Error::input(&file, problem))?;
         let plain = survey(&graph, &mut binding).map_err(|problem| Error::input(&file, problem))?;
         Ok(Self { file, fingerprint: fingerprint(&files), files, graph, plain, description, binding })
+    }
+
+    /// Of its files, in bytes.
+    pub(crate) fn size(&self) -> u64 {
+        self.files.iter().map(|(_, bytes)| bytes.len() as u64).sum()
     }
 
     pub(crate) fn graph_for(&self, engine: Engine) -> Result<&Graph, Problem> {

@@ -3,6 +3,7 @@
 //! [`Model::load`] reads a checkpoint and its description, and [`Policy::act`] turns observations into decisions.
 
 mod batch;
+mod cache;
 #[doc(hidden)]
 pub mod dialect;
 #[doc(hidden)]
@@ -15,6 +16,7 @@ mod policy;
 mod setup;
 
 pub(crate) use self::batch::Batch;
+pub(crate) use self::cache::ModelCache;
 pub use self::dialect::Description;
 pub use self::engine::Engine;
 pub use self::lidar::LIDAR_RAYS;

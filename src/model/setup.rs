@@ -66,6 +66,17 @@ impl Setup {
         }
     }
 
+    /// Gives `model` back if it is one of these.
+    pub fn check(&self, model: Model) -> crate::Result<Model> {
+        let theirs = Self::of(&model);
+        if (&theirs.spec, &theirs.wiring, &theirs.assumptions) != (&self.spec, &self.wiring, &self.assumptions) {
+            return Err(
+                model.blame("has other inputs or actions than the rest of the run; score it from a folder of its own")
+            );
+        }
+        Ok(model)
+    }
+
     /// The same networks under another description. `None` if it does not fit their outputs.
     pub fn described_by(&self, description: &Description) -> Option<Self> {
         let mut spec = self.spec.clone();

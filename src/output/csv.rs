@@ -6,10 +6,11 @@ use serde::Serialize;
 use serde_json::{Map, Value};
 
 use crate::frames::Sample;
-use crate::metrics::laps::LapRow;
-use crate::metrics::summary::{Row, Summary};
-use crate::metrics::{Detail, credit};
+use crate::metrics::credit;
+use crate::metrics::summary::{CheckpointDetail, Row, Summary};
 use crate::policy::{Axis, PolicySpec, Predictions};
+use crate::race::{Ending, Lap, Scenario};
+use crate::table::text_cell;
 
 /// These are in `scores.csv` even when they are empty throughout.
 const FIXED_COLUMNS: [&str; 9] = [
@@ -27,12 +28,6 @@ const FIXED_COLUMNS: [&str; 9] = [
 /// The same, once there are laps.
 const LAP_COLUMNS: [&str; 7] =
     ["laps", "race_time", "race_time_low", "race_time_high", "clean_laps", "lap_time", "progress"];
-
-/// A spreadsheet would run a cell that starts like a formula, so such text gets a leading apostrophe.
-pub fn text_cell(text: &str) -> String {
-    let formula = text.starts_with(['\t', '\r']) || text.trim_start().starts_with(['=', '+', '-', '@']);
-    if formula { format!("'{text}") } else { text.into() }
-}
 
 /// A struct's fields by name, in order.
 pub fn fields(record: impl Serialize) -> Map<String, Value> {
@@ -77,25 +72,57 @@ fn named(row: &Row, item: impl Serialize) -> Map<String, Value> {
     record
 }
 
-/// A row for each lap. `laps` has those of each checkpoint.
+/// A row for each lap. `laps` has those of each checkpoint, by scenario and with their trials' numbers.
 pub fn laps<'a>(
     out: impl Write,
     summary: &Summary,
-    laps: impl Iterator<Item = &'a Vec<LapRow>> + Clone,
+    laps: impl Iterator<Item = Vec<(&'a Scenario, Vec<(usize, &'a Lap)>)>>,
 ) -> io::Result<()> {
-    let records =
-        summary.checkpoints.iter().zip(laps).flat_map(|(row, laps)| laps.iter().map(move |lap| named(row, lap)));
-    write(out, records, &["step"])
+    let mut table = csv::Writer::from_writer(out);
+    table.write_record(
+        "checkpoint step track direction start progress resets seconds race_time status car steps trial covered"
+            .split(' '),
+    )?;
+    for (row, scenarios) in summary.checkpoints.iter().zip(laps) {
+        for (scenario, (trial, lap)) in
+            scenarios.iter().flat_map(|(scenario, laps)| laps.iter().map(move |lap| (scenario, lap)))
+        {
+            let [start, progress, seconds, race_time, covered] =
+                [lap.start.fraction, lap.progress, lap.seconds(scenario), lap.race_time(scenario), lap.ending.into()]
+                    .map(|number| format!("{number:.6}"));
+            let (step, status) = (
+                row.step.map(|step| step.to_string()),
+                if lap.ending == Ending::Finished { "finished" } else { "timed_out" },
+            );
+            table.write_record([
+                text_cell(&row.checkpoint),
+                step.unwrap_or_default(),
+                text_cell(&scenario.track),
+                scenario.direction().into(),
+                start,
+                progress,
+                lap.resets.to_string(),
+                seconds,
+                race_time,
+                status.into(),
+                scenario.car.name().into(),
+                lap.steps.to_string(),
+                (trial + 1).to_string(),
+                covered,
+            ])?;
+        }
+    }
+    table.flush()
 }
 
-/// A row for each checkpoint and each of its groups or conditions.
+/// A row for each checkpoint and each of its groups, conditions or tracks.
 pub fn details<T: Serialize>(
     out: impl Write,
     summary: &Summary,
-    part: impl Fn(&Detail) -> &Vec<T> + Copy,
+    part: impl Fn(&CheckpointDetail) -> &Vec<T> + Copy,
 ) -> io::Result<()> {
     let rows = summary.checkpoints.iter().zip(&summary.details);
-    let records = rows.flat_map(move |(row, saved)| part(&saved.detail).iter().map(move |item| named(row, item)));
+    let records = rows.flat_map(move |(row, saved)| part(saved).iter().map(move |item| named(row, item)));
     write(out, records, &["step"])
 }
 

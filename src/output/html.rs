@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 use super::plot::{self, NARROW, WIDE};
 use super::{heat, png, score_text, verdict};
 use crate::metrics::curve::Curve;
-use crate::metrics::summary::{FrameNote, Row, Summary};
+use crate::metrics::summary::{FrameNote, Row, Summary, TrackScores};
 use crate::policy::{Axis, Level};
 
 const TEMPLATE: &str = include_str!("report.html");
@@ -73,7 +73,7 @@ fn every_checkpoint(summary: &Summary) -> Value {
     let all: [Column; 10] = [
         ("Step", 0, |row| row.step.map(|step| step as f64)),
         ("Race time (s)", 1, |row| row.driven.race_time),
-        ("Final (s)", 1, |row| row.driven.final_time),
+        ("Laps", 0, |row| row.driven.laps.map(|laps| laps as f64)),
         ("Clean laps (%)", 0, |row| row.driven.clean_laps.map(|share| 100.0 * share)),
         ("Lap time (s)", 1, |row| row.driven.lap_time),
         ("Confidence", 3, |row| row.scores.confidence),
@@ -89,7 +89,7 @@ fn every_checkpoint(summary: &Summary) -> Value {
         let cell = |(name, decimals, value): &Column| json!({ "name": name, "value": value(row), "text": value(row).map_or("–".into(), |value| format!("{value:.decimals$}")) });
         let is_tied = summary.recommended.as_ref().is_some_and(|pick| pick.tied.contains(&row.checkpoint));
         json!({
-            "place": place + 1, "name": row.checkpoint, "tied": is_tied, "fingerprint": row.fingerprint,
+            "place": place + 1, "name": row.checkpoint, "tied": is_tied, "gone": row.available == Some(false), "fingerprint": row.fingerprint,
             "cells": Vec::from_iter(columns.iter().map(cell)),
         })
     };
@@ -179,6 +179,9 @@ fn run(report: &RunReport) -> Value {
             interval_text(low, high),
         ]
     });
+    let driven = summary.order().into_iter().map(|at| &summary.details[at]).filter(|one| !one.tracks.is_empty());
+    let by_track =
+        driven.map(|one| [vec![one.checkpoint.clone()], one.tracks.iter().map(TrackScores::text).collect()].concat());
     let recommended = summary.recommended.iter();
     json!({
         "name": curve.name,
@@ -188,6 +191,8 @@ fn run(report: &RunReport) -> Value {
         "drive": evidence.drive.as_ref().map(|drive| drive.page()),
         "driving_notes": curve.driving.as_ref().map(|driving| Vec::from_iter(driving.notes().into_iter().skip(1).take(20))),
         "table": every_checkpoint(summary),
+        "tracks": summary.race.as_ref().map(|race| [vec!["Checkpoint".into()], race.tracks()].concat()),
+        "by_track": Vec::from_iter(by_track),
         "leader": summary.pick().map(|(row, _)| {
             let race_time = row.driven.race_time.map_or("–".into(), |time| format!("{time:.1} s"));
             [curve.name.clone(), row.checkpoint.clone(), race_time, score_text(row.scores.balanced_accuracy)]

@@ -64,17 +64,17 @@ fn dot(canvas: &mut [u8], [x, y]: Point, radius: i32, index: u8) {
 /// Plays the stint's middling lap at its real speed. `None` if it has no step.
 pub fn gif(checkpoint: &str, stint: &Stint) -> Option<Vec<u8>> {
     let mut laps: Vec<_> = stint.laps.iter().collect();
-    laps.sort_by_key(|(lap, _)| (lap.result.resets, lap.result.steps));
+    laps.sort_by_key(|(lap, _)| (lap.resets, lap.steps));
     let (lap, steps) = laps.get(laps.len().checked_sub(1)? / 2)?;
-    let (course, mut renderer) = (stint.course, Renderer::default());
+    let (scenario, mut renderer) = (stint.scenario, Renderer::default());
     let mut view = |[before, _]: &[Moment; 2]| {
-        renderer.draw(&course.world.stage, &Camera::above(course.world.floor_m), before.pose).image()
+        renderer.draw(&scenario.world.stage, &Camera::above(scenario.world.floor_m), before.pose).image()
     };
     let mut palette = Palette::new(steps.iter().step_by(steps.len().div_ceil(8).max(1)).map(&mut view));
 
     let mut figure = Figure::new(SIZE[0].into(), SIZE[1].into());
-    let seconds = f64::from(lap.result.steps) * course.car.step_s();
-    let heading = format!("{checkpoint}: {seconds:.1} s, {}", crate::count(lap.result.resets as usize, "reset"));
+    let seconds = lap.seconds(scenario);
+    let heading = format!("{checkpoint}: {seconds:.1} s, {}", crate::count(lap.resets as usize, "reset"));
     figure.fitted_text([8.0, 10.0], &heading, 13.0, INK, 384.0);
     figure.fitted_text([8.0, 23.0], &stint.title(), 12.0, MUTED, 384.0);
     let plan = Plan::fit(stint.route(), [[176.0, 32.0], [392.0, 152.0]]);
@@ -100,7 +100,7 @@ pub fn gif(checkpoint: &str, stint: &Stint) -> Option<Vec<u8>> {
         // Only what has changed is stored. A GIF counts hundredths of a second, so rounding is carried forward.
         let changes: Vec<u8> =
             canvas.iter().zip(&shown).map(|(&new, &old)| if new == old { TRANSPARENT } else { new }).collect();
-        let ends = [number, number + 1].map(|number| ((number * skip) as f64 * course.car.step_s() * 100.0).round());
+        let ends = [number, number + 1].map(|number| ((number * skip) as f64 * scenario.car.step_s() * 100.0).round());
         let (delay, buffer) = ((ends[1] - ends[0]) as u16, Cow::Owned(changes));
         encoder
             .write_frame(&gif::Frame {

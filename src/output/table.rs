@@ -6,7 +6,7 @@ use comfy_table::{CellAlignment, Table, presets};
 
 use super::{printable, score_text};
 use crate::metrics::Basis;
-use crate::metrics::summary::{Row, Summary};
+use crate::metrics::summary::{CheckpointDetail, Row, Summary, TrackScores};
 
 const MAX_ROWS: usize = 8;
 const MAX_LEADERS: usize = 12;
@@ -46,7 +46,6 @@ const INTERVAL: Column =
 const CLEAN: Column = ("clean laps", "", |row| {
     Some(format!("{:.0} of {}", row.driven.clean_laps? * row.driven.laps? as f64, row.driven.laps?))
 });
-const FINAL: Column = ("final", "final: race time from fresh starts", |row| seconds(row.driven.final_time));
 const LAP_TIME: Column = ("lap time", "lap time: of the clean laps", |row| seconds(row.driven.lap_time));
 const RESETS: Column = ("resets", "resets: in a lap", |row| row.driven.resets.map(|resets| format!("{resets:.1}")));
 const CONFIDENCE: Column = ("confidence", "", |row| share(row.scores.confidence));
@@ -71,20 +70,16 @@ fn table(summary: &Summary, shown: &[usize], wanted: &[&[Column]]) -> String {
     let rows = &summary.checkpoints;
     let pick = summary.recommended.as_ref().filter(|_| rows.len() > 1);
     let on_laps = pick.is_some_and(|pick| pick.basis == Basis::Laps);
-    let marks: [Mark; 3] = [
+    let marks: [Mark; 4] = [
         ('*', if on_laps { "the pick" } else { "best on these frames" }, &|row| {
             pick.is_some_and(|pick| pick.checkpoint == row.checkpoint)
         }),
         ('=', "too close to call", &|row| pick.is_some_and(|pick| pick.tied.contains(&row.checkpoint))),
+        ('x', "its file is gone", &|row| row.available == Some(false)),
         ('T', "the trainer's best", &|row| row.step.is_some() && row.step == summary.run.trainer_best_step),
     ];
     let name = |row: &Row| {
-        let letters: Vec<char> = printable(&row.checkpoint).chars().collect();
-        let name = if letters.len() > 26 {
-            format!("…{}", String::from_iter(&letters[letters.len() - 25..]))
-        } else {
-            String::from_iter(letters)
-        };
+        let name = shortened(&row.checkpoint);
         marks.iter().filter(|(.., applies)| applies(row)).fold(name, |name, (mark, ..)| format!("{name} {mark}"))
     };
     let draw = |columns: &[&Column]| {
@@ -106,7 +101,46 @@ fn table(summary: &Summary, shown: &[usize], wanted: &[&[Column]]) -> String {
     if rows.len() > shown.len() {
         key.insert(0, format!("{} more in scores.csv", rows.len() - shown.len()));
     }
-    format!("{}\n{}", draw(&columns), textwrap::fill(&key.join("; "), COLUMNS)).trim_end().into()
+    let table = format!("{}\n{}", draw(&columns), textwrap::fill(&key.join("; "), COLUMNS));
+    [vec![table.trim_end().into()], by_track(summary, shown)].concat().join("\n\n")
+}
+
+fn shortened(name: &str) -> String {
+    let letters: Vec<char> = printable(name).chars().collect();
+    if letters.len() > 26 {
+        format!("…{}", String::from_iter(&letters[letters.len() - 25..]))
+    } else {
+        String::from_iter(letters)
+    }
+}
+
+/// Each track's race time and clean laps, in as many tables as it takes to fit. With one track there are none.
+fn by_track(summary: &Summary, shown: &[usize]) -> Vec<String> {
+    let driven = Vec::from_iter(shown.iter().map(|&at| &summary.details[at]).filter(|one| !one.tracks.is_empty()));
+    let Some(first) = driven.first() else { return Vec::new() };
+    let draw = |tracks: std::ops::Range<usize>| {
+        let header = first.tracks[tracks.clone()].iter().map(|on| shortened(&on.track));
+        let line = |one: &&CheckpointDetail| {
+            let cells = one.tracks.iter().skip(tracks.start).take(tracks.len()).map(TrackScores::text);
+            std::iter::once(shortened(&one.checkpoint)).chain(cells).collect()
+        };
+        aligned(std::iter::once("time, clean".into()).chain(header).collect(), driven.iter().map(line))
+    };
+    let (mut tables, mut start) = (Vec::new(), 0);
+    while start < first.tracks.len() {
+        let fits = |end: &usize| draw(start..*end).lines().all(|line| line.chars().count() <= COLUMNS);
+        let end = (start + 1..=first.tracks.len()).rfind(fits).unwrap_or(start + 1);
+        tables.push(draw(start..end));
+        start = end;
+    }
+    tables
+}
+
+impl TrackScores {
+    /// "10.6 s, 6/8": the race time, and the clean laps.
+    pub(super) fn text(&self) -> String {
+        format!("{:.1} s, {:.0}/{}", self.race_time, self.clean_laps * self.laps as f64, self.laps)
+    }
 }
 
 /// Of a long run it shows both ends, the crossover, the trainer's best, `fresh` if that is one name, and the best.
@@ -151,7 +185,7 @@ pub fn leaderboard(summary: &Summary) -> String {
         placed.filter(|&(place, at)| place < MAX_LEADERS || is_trainers(at)).map(|(_, at)| at).collect();
     let car: Column = ("car", "", |row| row.driven.car.clone());
     let cars_differ = summary.checkpoints.iter().any(|row| row.driven.car != summary.checkpoints[0].driven.car);
-    let wanted: [&[Column]; 7] = [&[RACE_TIME], &[INTERVAL], &[FINAL], &[CLEAN], &[car], &[LAP_TIME], &[RESETS]];
+    let wanted: [&[Column]; 6] = [&[RACE_TIME], &[INTERVAL], &[CLEAN], &[car], &[LAP_TIME], &[RESETS]];
     let wanted: Vec<&[Column]> = wanted.into_iter().filter(|group| cars_differ || group[0].0 != "car").collect();
     table(summary, &shown, &wanted)
 }

@@ -5,7 +5,7 @@ use std::fmt::Write;
 use serde_json::json;
 
 use super::track::Stint;
-use crate::sim::episode::{Fault, Moment, wheels_on_track};
+use crate::sim::episode::{Ending, Fault, Moment, wheels_on_track};
 
 const HEADER: &str = "episode,steps,X,Y,yaw,steer,throttle,action,reward,done,all_wheels_on_track,progress,\
                       closest_waypoint,track_len,tstamp,episode_status,pause_duration\n";
@@ -16,11 +16,11 @@ fn truth(value: bool) -> &'static str {
 
 /// Each lap is an episode. As in the simulator, a row's action moves the car to the next row, a reset is followed by
 /// `pause` rows for its penalty, and X and Y are the car's nose. No reward function is run, so rewards are 0.
-pub fn files(stint: &Stint, penalty_s: f64) -> (Vec<u8>, Vec<u8>) {
-    let (route, step_s) = (stint.route(), stint.course.car.step_s());
+pub fn files(stint: &Stint) -> (Vec<u8>, Vec<u8>) {
+    let (route, step_s, penalty_s) = (stint.route(), stint.scenario.car.step_s(), stint.scenario.penalty_s);
     let (mut table, mut trials, mut clock_s) = (String::from(HEADER), Vec::new(), 0.0);
     for (episode, (lap, steps)) in stint.laps.iter().enumerate() {
-        let (started_s, finished, mut rows) = (clock_s, lap.result.covered >= 100.0, 0);
+        let (started_s, finished, mut rows) = (clock_s, lap.ending == Ending::Finished, 0);
         let mut row = |moment: &Moment, step: usize, status: &str, pause_s: f64, lasts_s: f64| {
             let (chosen, nose) = (lap.chosen[step.min(lap.chosen.len() - 1)], moment.nose());
             let (steer, speed) = (chosen.steering_deg, chosen.speed);
@@ -60,7 +60,7 @@ pub fn files(stint: &Stint, penalty_s: f64) -> (Vec<u8>, Vec<u8>) {
         let count = |fault| steps.iter().filter(|[_, after]| after.fault == Some(fault)).count();
         let milliseconds = |seconds: f64| (seconds * 1000.0).round() as u64;
         trials.push(json!({
-            "completion_percentage": lap.result.covered as u32,
+            "completion_percentage": f64::from(lap.ending) as u32,
             "metric_time": milliseconds(clock_s),
             "start_time": milliseconds(started_s),
             "elapsed_time_in_milliseconds": milliseconds(clock_s - started_s),
@@ -69,7 +69,7 @@ pub fn files(stint: &Stint, penalty_s: f64) -> (Vec<u8>, Vec<u8>) {
             "immobilized_count": count(Fault::Immobilised),
             "off_track_count": count(Fault::OffTrack),
             "reversed_count": count(Fault::Reversed),
-            "reset_count": lap.result.resets,
+            "reset_count": lap.resets,
             "trial": episode + 1,
         }));
         clock_s += step_s;

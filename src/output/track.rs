@@ -3,8 +3,7 @@
 use glam::DVec2;
 
 use super::plot::{Anchor, Colour, Figure, INK, MUTED, Point, WHITE, ramp};
-use crate::evaluate::laps::{Course, Lap};
-use crate::metrics::race::Direction;
+use crate::race::{Lap, Scenario, Sheet};
 use crate::sim::episode::Moment;
 use crate::sim::route::Route;
 
@@ -16,30 +15,28 @@ const WIDTH: f64 = 1000.0;
 /// A path is drawn in pieces of at least this many pixels.
 const PIECE: f64 = 4.0;
 
-/// The laps of one track, car and direction.
+/// The laps of one scenario.
 pub struct Stint<'a> {
-    track: &'a str,
-    pub course: &'a Course,
-    pub reverse: bool,
+    pub scenario: &'a Scenario,
     /// Each with its [`Lap::replay`].
-    pub laps: Vec<(Lap, Vec<[Moment; 2]>)>,
+    pub laps: Vec<(&'a Lap, Vec<[Moment; 2]>)>,
 }
 
 impl<'a> Stint<'a> {
-    pub fn new(track: &'a str, course: &'a Course, reverse: bool, laps: Vec<Lap>) -> Self {
-        let replayed = |lap: Lap| {
-            let steps = lap.replay(course);
-            (lap, steps)
+    pub fn heats(sheet: &'a Sheet) -> Vec<Self> {
+        let stint = |(scenario, laps): (&'a Scenario, Vec<(usize, &'a Lap)>)| Self {
+            scenario,
+            laps: laps.into_iter().map(|(_, lap)| (lap, lap.replay(scenario))).collect(),
         };
-        Self { track, course, reverse, laps: laps.into_iter().map(replayed).collect() }
+        sheet.heats().into_iter().map(stint).collect()
     }
 
     pub fn title(&self) -> String {
-        format!("{}, {}, {}", self.track, Direction::name(self.reverse), self.course.car.name())
+        format!("{}, {}, {}", self.scenario.track, self.scenario.way_round(), self.scenario.car.name())
     }
 
     pub fn route(&self) -> &Route {
-        self.course.route(self.reverse)
+        &self.scenario.route
     }
 
     /// Rounded up to half a metre a second.

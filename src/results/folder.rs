@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use super::ledger::{self, Ledger};
 use super::lineage::{Listing, WeightSamples};
 use super::publish::Publisher;
-use super::{SavedRun, StillsRecords, format1, names, record_file};
+use super::{SavedRun, StillsRecords, format1, format2, names, record_file};
 use crate::files::RESULTS_MARKER;
 use crate::frames::FrameIndex;
 use crate::model::graph::WeightSample;
@@ -35,10 +35,16 @@ pub struct ResultsFolder {
 /// Reads a folder's ledger, of any released format, without changing anything.
 pub(super) fn read_ledger(results: &Path) -> Result<Ledger> {
     let state = results.join(RESULTS_MARKER);
-    match format1::read_ledger(&state)? {
-        Some(ledger) => Ok(ledger),
-        None => Ok(record_file::read_json(&state.join(ledger::NAME))?.unwrap_or_default()),
+    let path = state.join(ledger::NAME);
+    let Some(json) = record_file::bytes_of(&path)? else { return Ok(Ledger::default()) };
+    if record_file::format_of(&json) == Some(1) {
+        return Ok(format1::read_ledger(&state)?.unwrap_or_default());
     }
+    let mut ledger = record_file::parse_json(&path, &json)?;
+    if record_file::format_of(&json) == Some(2) {
+        format2::add_settings(&mut ledger, &json);
+    }
+    Ok(ledger)
 }
 
 impl ResultsFolder {

@@ -11,7 +11,7 @@ use serde::de::IgnoredAny;
 
 use super::ledger::{self, Ledger};
 use super::publish::Publisher;
-use super::{SavedCheckpoint, SavedRun, StillsRecords, import, names, record_file};
+use super::{SavedCheckpoint, SavedRun, StillsRecords, names, read_back, record_file};
 use crate::evaluate::stills::StillsRecord;
 use crate::files::{self, RESULTS_MARKER};
 use crate::model::dialect::policy_file::PolicyFile;
@@ -84,8 +84,8 @@ fn convert(old: OldRun) -> Option<SavedRun> {
         checkpoints,
         trainer: old.simulated,
         may_continue: None,
-        params: None,
-        races: Vec::new(),
+        settings: Default::default(),
+        picks: Vec::new(),
     })
 }
 
@@ -142,7 +142,7 @@ pub fn upgrade(results: &Path) -> Result<Vec<String>> {
 
 /// Format 1 kept no list of what it had written. A table is taken for its own if the summary gives the same one.
 fn published(results: &Path) -> Vec<&'static str> {
-    let Ok(summary) = import::read_summary(results) else { return Vec::new() };
+    let Ok(summary) = read_back::read_summary(results) else { return Vec::new() };
     let contents = |name: &str| fs::read(results.join(name)).unwrap_or_default();
     let is = |name: &str, write: &dyn Fn(&mut Vec<u8>) -> std::io::Result<()>| {
         let mut expected = Vec::new();
@@ -154,8 +154,8 @@ fn published(results: &Path) -> Vec<&'static str> {
         (names::SUMMARY, true),
         (names::PLOT, true),
         (names::SCORES, is(names::SCORES, &|out| csv::scores(out, &summary))),
-        (names::GROUPS, is(names::GROUPS, &|out| csv::details(out, &summary, |detail| &detail.groups))),
-        (names::STRESS, is(names::STRESS, &|out| csv::details(out, &summary, |detail| &detail.stress))),
+        (names::GROUPS, is(names::GROUPS, &|out| csv::details(out, &summary, |saved| &saved.detail.groups))),
+        (names::STRESS, is(names::STRESS, &|out| csv::details(out, &summary, |saved| &saved.detail.stress))),
         (names::STRESS_PLOT, summary.details.iter().any(|saved| !saved.detail.stress.is_empty())),
         (names::PREDICTIONS, lines == summary.checkpoints.len() * summary.frames.count),
     ];

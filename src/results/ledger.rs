@@ -5,9 +5,9 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
-use crate::metrics::race::Race;
-use crate::model::Setup;
-use crate::source::TrainingParams;
+use crate::metrics::summary::{OtherPick, Row};
+use crate::model::{Engine, Model, Setup};
+use crate::source::RunSettings;
 use crate::source::trainer::TrainerLog;
 
 pub(super) const NAME: &str = "ledger.json";
@@ -25,6 +25,30 @@ pub struct SavedCheckpoint {
     pub stamps: Vec<String>,
     /// When its file was written, by its source's clock.
     pub written_ns: u64,
+    /// Whether the built-in engine can't run it.
+    #[serde(default)]
+    pub needs_ort: bool,
+}
+
+impl SavedCheckpoint {
+    /// With only what follows from its contents.
+    pub fn of(model: &Model) -> Self {
+        let sidecars = model.files[1..].iter().map(|(name, _)| name.clone()).collect();
+        let needs_ort = model.graph_for(Engine::Rten).is_err();
+        Self { fingerprint: model.fingerprint.clone(), sidecars, needs_ort, ..Self::default() }
+    }
+
+    /// As yet with no scores.
+    pub fn row(&self) -> Row {
+        let engine = if self.needs_ort { Engine::Ort } else { Engine::Rten }.name().into();
+        Row {
+            checkpoint: self.name.clone(),
+            step: self.step,
+            fingerprint: self.fingerprint.clone(),
+            engine,
+            ..Row::default()
+        }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -47,12 +71,12 @@ pub struct SavedRun {
     pub trainer: TrainerLog,
     /// The id of a run that this one may be part of. Only the user can say.
     pub may_continue: Option<String>,
-    /// What its own settings said of its track, when they were last seen.
+    /// What its own files said of its race, when they were last seen.
     #[serde(default)]
-    pub params: Option<TrainingParams>,
-    /// The last race that it drove for each purpose, the latest at the end.
+    pub settings: RunSettings,
+    /// The last winner on known tracks, and the last all-rounder.
     #[serde(default)]
-    pub races: Vec<Race>,
+    pub picks: Vec<OtherPick>,
 }
 
 impl SavedRun {
@@ -78,7 +102,7 @@ impl SavedRun {
             }
             Ok(at) => {
                 let saved = &mut self.checkpoints[at];
-                saved.sidecars = checkpoint.sidecars.clone();
+                (saved.sidecars, saved.needs_ort) = (checkpoint.sidecars.clone(), checkpoint.needs_ort);
                 if checkpoint.stamps.iter().any(|stamp| !saved.stamps.contains(stamp)) {
                     saved.stamps.splice(0..0, checkpoint.stamps.clone());
                     saved.stamps.truncate(MAX_STAMPS);

@@ -43,9 +43,10 @@ enum Relation {
     Undecided,
 }
 
-struct Weigher<'a>(&'a WeightSamples);
+/// Judges by their weights how checkpoints are related.
+struct Kinship<'a>(&'a WeightSamples);
 
-impl Weigher<'_> {
+impl Kinship<'_> {
     fn pair(&self, a: &SavedCheckpoint, b: &SavedCheckpoint) -> Option<(&WeightSample, &WeightSample)> {
         self.0.get(&a.fingerprint).zip(self.0.get(&b.fingerprint))
     }
@@ -196,12 +197,12 @@ impl Ledger {
     /// Puts every listed checkpoint in a run, and moves the run to be shown to the end. Returns what to tell the user.
     /// `setup` is that of the checkpoints that have just been read, and is needed if any is new.
     pub(super) fn record(&mut self, listing: &Listing, setup: Option<&Setup>, samples: &WeightSamples) -> Vec<String> {
-        let weigher = Weigher(samples);
+        let kinship = Kinship(samples);
         let is_new = |listed: &&SavedCheckpoint| self.runs.iter().all(|run| run.find(listed).is_none());
         let new: Vec<&SavedCheckpoint> = listing.checkpoints.iter().filter(is_new).collect();
         let mut extended: Vec<usize> = Vec::new();
-        for strand in weigher.strands(&new) {
-            let relation = |at: usize| match weigher.relate(&strand, &self.runs[at], listing) {
+        for strand in kinship.strands(&new) {
+            let relation = |at: usize| match kinship.relate(&strand, &self.runs[at], listing) {
                 Relation::Same if extended.contains(&at) => Relation::Undecided,
                 relation => relation,
             };
@@ -216,7 +217,7 @@ impl Ledger {
                     let inherited = |listed: &&SavedCheckpoint| {
                         listed.step < strand[0].step
                             && !new.contains(listed)
-                            && weigher.alike(listed, strand[0]) == Some(true)
+                            && kinship.alike(listed, strand[0]) == Some(true)
                     };
                     listing.checkpoints.iter().filter(inherited).for_each(|listed| run.insert(listed));
                     self.runs.push(run);
@@ -258,8 +259,8 @@ impl Ledger {
             checkpoints: Vec::new(),
             trainer: Default::default(),
             may_continue,
-            params: None,
-            races: Vec::new(),
+            settings: Default::default(),
+            picks: Vec::new(),
         }
     }
 
@@ -325,7 +326,7 @@ impl Ledger {
             return Err(Error::input(&self.runs[last].location, problem));
         }
         let ends = self.runs[at].checkpoints.last().zip(self.runs[last].checkpoints.first());
-        if ends.is_some_and(|(theirs, ours)| Weigher(samples).alike(theirs, ours) == Some(false)) {
+        if ends.is_some_and(|(theirs, ours)| Kinship(samples).alike(theirs, ours) == Some(false)) {
             let problem =
                 format!("its weights have nothing in common with those of {}; drop --same-run", self.runs[at].name);
             return Err(Error::input(&self.runs[last].location, problem));
@@ -334,7 +335,7 @@ impl Ledger {
         let shown = &mut self.runs[last - 1];
         other.checkpoints.iter().for_each(|checkpoint| shown.insert(checkpoint));
         shown.places.extend(other.places);
-        (shown.params, shown.races) = (other.params, other.races);
+        (shown.settings, shown.picks) = (other.settings, other.picks);
         (shown.id, shown.may_continue, shown.trainer) = (other.id, other.may_continue, other.trainer);
         Ok(())
     }

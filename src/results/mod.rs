@@ -4,28 +4,31 @@
 //! is killed at any moment neither loses nor repeats a row. A file is replaced, moved or deleted only if its bytes
 //! show that drceval wrote it.
 
+mod append;
+mod contents;
 mod copies;
-pub mod driving;
 mod folder;
 mod format1;
-mod growth;
-pub mod import;
+mod format2;
 mod keep;
-mod laps;
+mod lap_records;
+pub mod laps_elsewhere;
 mod ledger;
 mod lineage;
 pub mod location;
 mod publish;
+pub mod read_back;
 mod record_file;
 mod records;
 
+pub use self::contents::{FramesUsed, Subject};
 pub use self::copies::is_folder_of_copies;
 pub use self::folder::ResultsFolder;
 pub use self::keep::{Keep, Standings};
 pub use self::ledger::{SavedCheckpoint, SavedRun};
 pub use self::lineage::Listing;
 pub use self::publish::{StillsTables, Tables};
-pub use self::records::StillsRecords;
+pub use self::records::{StillsRecords, saved_predictions};
 
 /// The names in a results folder.
 pub mod names {
@@ -38,6 +41,7 @@ pub mod names {
     pub const SUMMARY: &str = "summary.json";
     pub const LAPS: &str = "laps.csv";
     pub const FINAL: &str = "final.csv";
+    pub const TRACKS: &str = "tracks.csv";
     pub const REPLAY: &str = "replay.gif";
     /// A track map for each leader.
     pub const MAPS: &str = "maps";

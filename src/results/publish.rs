@@ -8,24 +8,24 @@ use std::path::{Path, PathBuf};
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
-use super::growth::Growth;
-use super::{ResultsFolder, import, names, record_file};
+use super::append::Append;
+use super::contents::Contents;
+use super::{ResultsFolder, format2, names, read_back, record_file};
 use crate::error::count;
 use crate::files::{self, Draft, Durability, RESULTS_MARKER};
-use crate::metrics::Settings;
 use crate::metrics::curve::Curve;
-use crate::metrics::laps::LapSheet;
 use crate::metrics::summary::{Row, RunInfo, Summary};
 use crate::output::csv::{self, PredictionRows};
 use crate::output::{plot, png};
 use crate::policy::Predictions;
+use crate::race::Sheet;
 use crate::{Error, Result};
 
 const MANIFEST: &str = "published.json";
 /// The most checkpoints whose new rows are held in memory.
 const MAX_APPENDED: usize = 16;
 /// The summary is written first and moved last, since it is what says whose the other files are.
-const PUBLISHED: [&str; 9] = [
+const PUBLISHED: [&str; 10] = [
     names::SUMMARY,
     names::PREDICTIONS,
     names::GROUPS,
@@ -34,6 +34,7 @@ const PUBLISHED: [&str; 9] = [
     names::STRESS_PLOT,
     names::LAPS,
     names::FINAL,
+    names::TRACKS,
     names::SCORES,
 ];
 
@@ -43,8 +44,8 @@ pub struct Tables<'a> {
     /// Equal only if the files would be.
     pub digest: u64,
     pub stills: Option<StillsTables<'a>>,
-    /// One for each row.
-    pub sheets: &'a [&'a LapSheet],
+    /// One for each row, or none.
+    pub sheets: &'a [&'a Sheet],
     /// Maps, a replay and traces, each with its path.
     pub extras: Vec<(String, Vec<u8>)>,
 }
@@ -58,7 +59,7 @@ pub struct StillsTables<'a> {
 enum Update {
     Whole(Draft),
     /// Rows for the end of `predictions.csv`.
-    Appended(Growth, Vec<u8>),
+    Appended(Append, Vec<u8>),
 }
 
 /// What drceval has written in one folder.
@@ -74,8 +75,11 @@ pub(super) struct Publisher {
     /// By the folder's path within the results folder.
     folders: BTreeMap<PathBuf, Written>,
     /// Set before `predictions.csv` is added to.
+    #[serde(default, rename = "growth")]
+    append: Option<Append>,
+    /// Of the run's table.
     #[serde(default)]
-    growth: Option<Growth>,
+    contents: Option<Contents>,
     /// The hash of the last `predictions.csv`, and a key for each checkpoint in it.
     #[serde(skip)]
     predictions: (u64, Vec<String>),
@@ -83,8 +87,15 @@ pub(super) struct Publisher {
 
 impl Publisher {
     pub fn open(results: &Path) -> Result<Self> {
-        let publisher: Self = record_file::read_json(&results.join(RESULTS_MARKER).join(MANIFEST))?.unwrap_or_default();
-        publisher.growth.iter().for_each(|growth| growth.undo_if_torn(&results.join(names::PREDICTIONS)));
+        let mut publisher: Self =
+            record_file::read_json(&results.join(RESULTS_MARKER).join(MANIFEST))?.unwrap_or_default();
+        publisher.append.iter().for_each(|append| append.undo_if_torn(&results.join(names::PREDICTIONS)));
+        let summary = publisher.folders.get(Path::new("")).and_then(|written| written.files.get(names::SUMMARY));
+        let is_ours =
+            |hashes: &Vec<u64>| files::hash(&results.join(names::SUMMARY)).is_ok_and(|hash| hashes.contains(&hash));
+        if publisher.contents.is_none() && summary.is_some_and(is_ours) {
+            publisher.contents = format2::contents(results);
+        }
         Ok(publisher)
     }
 
@@ -107,9 +118,9 @@ impl ResultsFolder {
         hashes.is_some_and(|hashes| files::hash(&path).is_ok_and(|hash| hashes.contains(&hash)))
     }
 
-    /// The summary of the table that users see now.
-    pub(crate) fn published(&self) -> Option<Summary> {
-        self.is_ours(Path::new(""), names::SUMMARY).then(|| import::read_summary(self.path()).ok())?
+    /// What the run's table holds.
+    pub(crate) fn table(&self) -> Option<&Contents> {
+        self.publisher.contents.as_ref()
     }
 
     /// The summary in the subfolder `within`, if all of its files are there as `digest` would give them.
@@ -117,11 +128,18 @@ impl ResultsFolder {
         let (written, folder) = (self.publisher.folders.get(within)?, self.path().join(within));
         let is_newest =
             |(name, hashes): (&String, &Vec<u64>)| files::hash(&folder.join(name)).ok() == hashes.last().copied();
-        (written.digest == digest && written.files.iter().all(is_newest)).then(|| import::read_summary(&folder).ok())?
+        (written.digest == digest && written.files.iter().all(is_newest))
+            .then(|| read_back::read_summary(&folder).ok())?
     }
 
     /// Writes the files into the subfolder `within`. Returns an error for each that had to be left as it was.
-    pub(crate) fn publish(&mut self, within: &Path, tables: &Tables) -> Result<Vec<Error>> {
+    /// `notes` hears if the old ones are set aside.
+    pub(crate) fn publish(&mut self, within: &Path, tables: &Tables, notes: &mut Vec<String>) -> Result<Vec<Error>> {
+        let is_main = within == Path::new("");
+        match if is_main { self.make_way_for(tables.summary) } else { Ok(None) } {
+            Err(blocked @ Error::Blocked { .. }) => return Ok(vec![blocked]),
+            moved => notes.extend(moved?),
+        }
         let folder = self.path().join(within);
         let old = self.publisher.folders.get(within).cloned().unwrap_or_default();
         // Traces are written only on request, and stay until they are written again.
@@ -149,8 +167,11 @@ impl ResultsFolder {
             }
         }
         self.publisher.folders.insert(within.into(), written);
-        self.publisher.growth = drafts.iter().find_map(|(_, draft)| match draft {
-            Some((Update::Appended(growth, _), _)) => Some(*growth),
+        if is_main {
+            self.publisher.contents = Some(Contents::of(tables.summary));
+        }
+        self.publisher.append = drafts.iter().find_map(|(_, draft)| match draft {
+            Some((Update::Appended(append, _), _)) => Some(*append),
             _ => None,
         });
         self.publisher.save(self.path())?;
@@ -166,7 +187,7 @@ impl ResultsFolder {
                     }
                     let placed = match draft {
                         Update::Whole(draft) => draft.place(&path),
-                        Update::Appended(growth, rows) => growth.append(&path, &rows),
+                        Update::Appended(append, rows) => append.append(&path, &rows),
                     };
                     placed.map_err(|cause| locked(&path, cause))
                 }
@@ -187,9 +208,10 @@ impl ResultsFolder {
             names::GROUPS => details().any(|detail| !detail.groups.is_empty()),
             names::STRESS | names::STRESS_PLOT => details().any(|detail| !detail.stress.is_empty()),
             names::PREDICTIONS => tables.stills.is_some(),
-            names::PLOT => summary.run.id != RunInfo::FIELD,
-            names::LAPS => tables.sheets.iter().any(|sheet| !sheet.heats.is_empty()),
-            names::FINAL => tables.sheets.iter().any(|sheet| !sheet.decider.is_empty()),
+            names::PLOT => summary.run.id != RunInfo::LEAGUE,
+            names::LAPS => summary.race.is_some(),
+            names::FINAL => summary.checkpoints.iter().any(|row| row.driven.final_time.is_some()),
+            names::TRACKS => summary.details.iter().any(|saved| !saved.tracks.is_empty()),
             names::SUMMARY | names::SCORES => true,
             _ => extra.is_some(),
         };
@@ -205,14 +227,15 @@ impl ResultsFolder {
         let fill = |file: &mut BufWriter<&File>| match name {
             names::SUMMARY => file.write_all(summary.to_json().as_bytes()),
             names::PREDICTIONS => write_predictions(file, tables, 0),
-            names::GROUPS => csv::details(file, summary, |detail| &detail.groups),
-            names::STRESS => csv::details(file, summary, |detail| &detail.stress),
+            names::GROUPS => csv::details(file, summary, |saved| &saved.detail.groups),
+            names::STRESS => csv::details(file, summary, |saved| &saved.detail.stress),
+            names::TRACKS => csv::details(file, summary, |saved| &saved.tracks),
             names::PLOT => file.write_all(&png(&plot::run(&Curve::of_summary(summary), plot::WIDE).image())),
             names::STRESS_PLOT => {
                 plot::stress(summary, plot::WIDE).map_or(Ok(()), |figure| file.write_all(&png(&figure.image())))
             }
-            names::LAPS => csv::laps(file, summary, tables.sheets.iter().map(|sheet| &sheet.heats)),
-            names::FINAL => csv::laps(file, summary, tables.sheets.iter().map(|sheet| &sheet.decider)),
+            names::LAPS => csv::laps(file, summary, tables.sheets.iter().map(|sheet| sheet.heats())),
+            names::FINAL => csv::laps(file, summary, tables.sheets.iter().map(|sheet| sheet.final_laps())),
             names::SCORES => csv::scores(file, summary),
             _ => file.write_all(extra.unwrap_or_default()),
         };
@@ -229,7 +252,7 @@ impl ResultsFolder {
             return Ok(None);
         }
         write_predictions(&mut rows, tables, keys.len()).map_err(|cause| Error::write(path, cause))?;
-        Ok(Growth::plan(path, *hash, &rows).map(|(growth, hash)| (Update::Appended(growth, rows), hash)))
+        Ok(Append::plan(path, *hash, &rows).map(|(append, hash)| (Update::Appended(append, rows), hash)))
     }
 
     /// The first `earlier/N` with room for the files that are still to be moved. A move that was cut short resumes.
@@ -243,25 +266,20 @@ impl ResultsFolder {
     }
 
     /// Moves the published files to `earlier/N` unless `new` carries all of their rows on. Says so if it did.
-    pub(crate) fn make_way_for(&mut self, new: &Summary) -> Result<Option<String>> {
-        let Some(old) = self.published() else { return Ok(None) };
-        let is_field = old.run.id == RunInfo::FIELD;
-        let identity = |row: &Row| (row.step, is_field.then(|| row.fingerprint.clone()), row.scores.frames > 0);
-        let kept: HashSet<_> = new.checkpoints.iter().map(identity).collect();
-        let is_kept = |(step, print, stills): (_, Option<String>, _)| {
-            kept.contains(&(step, print.clone(), stills)) || kept.contains(&(step, print, true))
-        };
-        let lost = old.checkpoints.iter().filter(|row| !is_kept(identity(row))).count();
-        let joined = !is_field && self.runs().iter().all(|run| run.id != old.run.id);
-        let other_run = old.run.id != new.run.id && !joined;
-        let in_doubt = self.runs().last().is_some_and(|run| run.may_continue.as_ref() == Some(&old.run.id));
+    fn make_way_for(&mut self, new: &Summary) -> Result<Option<String>> {
+        let Some(old) = self.table() else { return Ok(None) };
+        let (old_id, lost) = (&old.subject.run_id, old.lost_in(new));
+        let is_league = old_id == RunInfo::LEAGUE;
+        let joined = !is_league && self.runs().iter().all(|run| run.id != *old_id);
+        let other_run = *old_id != new.run.id && !joined;
+        let in_doubt = self.runs().last().is_some_and(|run| run.may_continue.as_ref() == Some(old_id));
         let reason = if other_run && in_doubt {
             "may be from another run"
         } else if other_run {
             "are from another run"
-        } else if let Some(reason) = old.differs_from(&new.frames.id, new.settings, &new.run.description) {
+        } else if let Some(reason) = old.subject.conflict(&Contents::of(new).subject) {
             reason
-        } else if old.race.is_some() && new.race.is_some() && old.race != new.race || is_field && lost > 0 {
+        } else if is_league && lost > 0 {
             "are for another race"
         } else if lost > 0 {
             "have rows that can't be rebuilt"
@@ -272,14 +290,18 @@ impl ResultsFolder {
         let target = self.next_earlier();
         let written = self.publisher.folders.get(Path::new("")).into_iter().flat_map(|written| written.files.keys());
         let names = written.map(String::as_str).filter(|&name| name != names::SUMMARY).chain([names::SUMMARY]);
-        for name in names.filter(|name| self.is_ours(Path::new(""), name)) {
+        let names: Vec<&str> = names.filter(|name| self.is_ours(Path::new(""), name)).collect();
+        if names.is_empty() {
+            return Ok(None);
+        }
+        for name in names {
             let (from, to) = (self.path().join(name), target.join(name));
             fs::create_dir_all(to.parent().unwrap_or(&target)).map_err(|cause| Error::write(&target, cause))?;
             fs::rename(&from, to).map_err(|cause| locked(&from, cause))?;
             let _ = from.ancestors().skip(1).take(name.matches('/').count()).try_for_each(fs::remove_dir);
         }
         self.publisher.folders.remove(Path::new(""));
-        let missing = match other_run || is_field || lost == 0 {
+        let missing = match other_run || is_league || lost == 0 {
             true => String::new(),
             false => {
                 format!(" {} in them could not be scored again, and appear only there.", count(lost, "checkpoint"))
@@ -290,26 +312,6 @@ impl ResultsFolder {
             self.path().display(),
             target.display()
         )))
-    }
-}
-
-impl Summary {
-    /// Why its table can't be added to by scoring in this way.
-    pub(crate) fn differs_from(
-        &self,
-        frames_id: &str,
-        settings: Settings,
-        description: &serde_json::Value,
-    ) -> Option<&'static str> {
-        let scoring = |settings: Settings| (settings.straight_within_deg, settings.lambda);
-        let has_stills = self.frames.count > 0;
-        if has_stills && self.frames.id != frames_id {
-            Some("were scored on other frames or labels")
-        } else if has_stills && scoring(self.settings) != scoring(settings) || self.run.description != *description {
-            Some("were scored with other settings")
-        } else {
-            None
-        }
     }
 }
 

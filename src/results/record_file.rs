@@ -1,4 +1,4 @@
-//! The two forms of a file in `.drceval/`. Both carry the folder's format, and are on the disk once written.
+//! The two forms of a file in `.drceval/`. Both name their format, and are on the disk once written.
 
 use std::path::Path;
 
@@ -9,7 +9,9 @@ use twox_hash::XxHash3_64;
 use crate::files::{self, MB};
 use crate::{Error, Result};
 
-pub const FORMAT: u8 = 2;
+/// Of the JSON files. Those of format 2 differ only in the keys that `format2` reads.
+const FORMAT: u8 = 3;
+const BINARY_FORMAT: u8 = 2;
 const MAX_BYTES: u64 = 4096 * MB;
 
 pub fn bytes_of(path: &Path) -> Result<Option<Vec<u8>>> {
@@ -22,7 +24,7 @@ pub fn bytes_of(path: &Path) -> Result<Option<Vec<u8>>> {
 /// The format, a checksum, and the value in postcard's encoding.
 pub fn encode(value: &impl Serialize) -> Vec<u8> {
     let body = postcard::to_stdvec(value).expect("a record has only lists of known length");
-    [&[FORMAT][..], &XxHash3_64::oneshot(&body).to_le_bytes(), &body].concat()
+    [&[BINARY_FORMAT][..], &XxHash3_64::oneshot(&body).to_le_bytes(), &body].concat()
 }
 
 pub fn write(path: &Path, value: &impl Serialize) -> Result<()> {
@@ -38,7 +40,7 @@ pub fn decode_checked<T: DeserializeOwned>(bytes: &[u8]) -> Option<T> {
 /// `None` only if there is no such file.
 pub fn read<T: DeserializeOwned>(path: &Path) -> Result<Option<T>> {
     let Some(bytes) = bytes_of(path)? else { return Ok(None) };
-    let value = bytes.strip_prefix(&[FORMAT]).and_then(decode_checked);
+    let value = bytes.strip_prefix(&[BINARY_FORMAT]).and_then(decode_checked);
     value.map(Some).ok_or_else(|| Error::input(path.display(), "is damaged"))
 }
 
@@ -69,9 +71,12 @@ pub fn unreadable(path: &Path) -> Error {
 
 /// `None` only if there is no such file.
 pub fn read_json<T: DeserializeOwned>(path: &Path) -> Result<Option<T>> {
-    let Some(json) = bytes_of(path)? else { return Ok(None) };
-    match (format_of(&json), serde_json::from_slice(&json)) {
-        (Some(FORMAT), Ok(value)) => Ok(Some(value)),
+    bytes_of(path)?.map(|json| parse_json(path, &json)).transpose()
+}
+
+pub fn parse_json<T: DeserializeOwned>(path: &Path, json: &[u8]) -> Result<T> {
+    match (format_of(json), serde_json::from_slice(json)) {
+        (Some(2..=FORMAT), Ok(value)) => Ok(value),
         _ => Err(unreadable(path)),
     }
 }

@@ -9,9 +9,12 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 use twox_hash::XxHash3_64;
 
+use super::folder::read_ledger;
 use super::record_file;
 use crate::evaluate::stills::StillsRecord;
-use crate::model::Wiring;
+use crate::files::RESULTS_MARKER;
+use crate::model::{Setup, Wiring};
+use crate::policy::Predictions;
 use crate::{Error, Result, files};
 
 pub(super) const FOLDER: &str = "stills";
@@ -34,17 +37,25 @@ pub struct StillsRecords {
 
 impl StillsRecords {
     pub(super) fn open(state: &Path, wiring: &Wiring, hashes: &[u64]) -> Result<Self> {
-        let root = state.join(FOLDER);
         let index = record_file::encode(&Index { wiring: wiring.clone(), hashes: hashes.into() });
-        let own = root.join(format!("{:016x}", XxHash3_64::oneshot(&index)));
+        let own = state.join(FOLDER).join(format!("{:016x}", XxHash3_64::oneshot(&index)));
         if record_file::bytes_of(&own.join(INDEX))?.as_ref() != Some(&index) {
             files::write_synced(&own.join(INDEX), &index)?;
         }
         files::sweep(&own);
 
-        let mut records = Self { folders: vec![(own.clone(), (0..hashes.len()).collect())], faults: Vec::new() };
-        for folder in files::children(&root).into_iter().filter(|folder| *folder != own && folder.is_dir()) {
+        let mut records = Self::search(state, wiring, hashes);
+        records.folders.sort_by_key(|(folder, _)| *folder != own);
+        Ok(records)
+    }
+
+    fn search(state: &Path, wiring: &Wiring, hashes: &[u64]) -> Self {
+        let mut records = Self { folders: Vec::new(), faults: Vec::new() };
+        for folder in files::children(&state.join(FOLDER)).into_iter().filter(|folder| folder.is_dir()) {
             match record_file::read::<Index>(&folder.join(INDEX)) {
+                Ok(Some(index)) if index.wiring == *wiring && index.hashes == hashes => {
+                    records.folders.push((folder, (0..hashes.len()).collect()));
+                }
                 Ok(Some(index)) if index.wiring == *wiring => {
                     let places: HashMap<u64, usize> = index.hashes.into_iter().zip(0..).collect();
                     let samples: Option<Vec<usize>> = hashes.iter().map(|hash| places.get(hash).copied()).collect();
@@ -54,7 +65,7 @@ impl StillsRecords {
                 Err(fault) => records.faults.push(fault),
             }
         }
-        Ok(records)
+        records
     }
 
     pub fn save(&self, fingerprint: &str, record: &StillsRecord) -> Result<()> {
@@ -82,4 +93,20 @@ impl StillsRecords {
             _ => Ok(found),
         }
     }
+}
+
+/// Each of these checkpoints' saved outputs on the frames with these hashes, and what the outputs mean. `table` is
+/// the folder of a summary, which may have been set aside. Nothing is written.
+pub fn saved_predictions(
+    table: &Path,
+    run_id: &str,
+    fingerprints: &[&str],
+    hashes: &[u64],
+) -> Option<(Setup, Vec<Predictions>)> {
+    let results =
+        files::resolve(table).ancestors().take(3).find(|folder| folder.join(RESULTS_MARKER).exists())?.to_owned();
+    let setup = read_ledger(&results).ok()?.runs.into_iter().find(|run| run.id == run_id)?.setup;
+    let records = StillsRecords::search(&results.join(RESULTS_MARKER), &setup.wiring, hashes);
+    let found = fingerprints.iter().map(|fingerprint| Some(records.find(fingerprint).ok()??.predictions()));
+    Some((setup, found.collect::<Option<_>>()?))
 }

@@ -1,129 +1,144 @@
-//! The end of a pass: commit the ledger, sum up the shown run, keep its copies and publish.
+//! The end of a pass: sum up the shown run, commit the ledger, keep its copies and publish.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
-use super::gallery::lap_files;
-use super::racing::Racing;
-use super::read::Look;
-use super::summarise::{Entrant, Findings, Remarks, summarise};
-use super::{LapMode, Outcome, Session};
-use crate::metrics::summary::{Failure, Row, Summary};
-use crate::model::fingerprint;
+use super::evaluate::Located;
+use super::identify::Look;
+use super::lap_files::lap_files;
+use super::plan::Plan;
+use super::summarise::{Entry, Raced, summarise};
+use super::{Outcome, Session};
+use crate::metrics::summary::{Failure, OtherPick, Row, RunInfo, Summary};
 use crate::model::graph::MAX_MODEL_BYTES;
+use crate::model::{Setup, fingerprint};
 use crate::output::csv::PredictionRows;
-use crate::results::{SavedCheckpoint, SavedRun, Standings, StillsTables, Tables, is_folder_of_copies, names};
-use crate::{Error, Result, files};
+use crate::race::Sheet;
+use crate::results::{SavedCheckpoint, SavedRun, Standings, StillsTables, Tables, is_folder_of_copies};
+use crate::{Result, files};
+
+/// What a pass has learnt of the shown run.
+pub struct Findings<'a> {
+    pub setup: Setup,
+    pub field: Vec<Located<'a>>,
+    /// With a sheet for each of the field.
+    pub race: Option<(Plan, Vec<Sheet>)>,
+    pub notes: Vec<String>,
+    /// The subfolder that these results go to, if they are not the run's table.
+    pub side_table: Option<PathBuf>,
+}
 
 impl Session {
-    pub(super) fn conclude(&mut self, look: Option<Look>, outcome: &mut Outcome) -> Result<()> {
-        let within = self.side_table(look).unwrap_or_default();
-        let is_main = within == Path::new("");
-        let Some((run, remarks)) = self.commit(look, is_main, outcome)? else { return Ok(()) };
-        let (job, Some(bench)) = (&self.job, &mut self.bench) else { return Ok(()) };
-        let saved_race = run.races.last().filter(|_| job.laps.mode == LapMode::Saved).map(|race| bench.read_back(race));
-        let purpose = bench.racing.as_ref().or(saved_race.as_ref()).map(|racing| racing.race.purpose);
-        let other = run.races.iter().find(|race| purpose.is_some_and(|shown| shown != race.purpose));
-        let other = other.map(|race| bench.read_back(race));
-        let racing = bench.racing.as_ref().or(saved_race.as_ref());
+    pub(super) fn conclude(
+        &mut self,
+        look: Option<&Look>,
+        mut findings: Findings,
+        mut outcome: Outcome,
+    ) -> Result<Outcome> {
+        let Some(run) = self.commit(look, &mut findings, &outcome)? else { return Ok(outcome) };
+        let (entries, outputs): (Vec<Entry>, Vec<_>) = (findings.field.iter().enumerate())
+            .map(|(at, one)| {
+                let outputs =
+                    self.stills.as_ref().and_then(|stills| stills.saved(&one.saved.name, &one.saved.fingerprint));
+                let sheet = findings.race.as_ref().map(|(_, sheets)| &sheets[at]);
+                (Entry { row: run.row(&one.saved), is_available: one.is_available(), sheet }, outputs)
+            })
+            .filter(|(entry, outputs)| outputs.is_some() || entry.has_laps())
+            .unzip();
+        let raced = findings.race.as_ref().map(|(plan, _)| Raced {
+            race: &plan.race,
+            schedule: plan.schedule,
+            notes: &plan.notes,
+        });
+        let failed: Vec<Failure> = outcome.failed.iter().map(Failure::of).collect();
+        let other_pick =
+            run.picks.iter().find(|other| raced.as_ref().is_some_and(|raced| !raced.race.asks_as(&other.race)));
 
-        let (mut entrants, mut outputs) = (Vec::new(), Vec::new());
-        for SavedCheckpoint { name, step, fingerprint, .. } in &run.checkpoints {
-            let laps = racing.map(|racing| racing.sheet(&self.folder, fingerprint)).unwrap_or_default();
-            let saved = bench.stills.as_ref().and_then(|stills| stills.saved(name, fingerprint));
-            if saved.is_some() || !laps.heats.is_empty() {
-                entrants.push(Entrant { name: name.clone(), step: *step, fingerprint: fingerprint.clone(), laps });
-                outputs.push(saved);
-            }
-        }
-        let sheets = |racing: &Racing| {
-            Vec::from_iter(entrants.iter().map(|entrant| racing.sheet(&self.folder, &entrant.fingerprint)))
-        };
-        let other_race = other.map(|other| (other.race.clone(), sheets(&other)));
+        let (job, within) = (&self.job, findings.side_table.clone().unwrap_or_default());
+        let rows = Vec::from_iter(
+            entries.iter().map(|entry| (&entry.row, entry.is_available, entry.sheet.map(Sheet::scores))),
+        );
         let digest = files::digest(&(
-            (env!("CARGO_PKG_VERSION"), job.engine.name(), job.settings, &remarks),
-            (&run.id, &run.name, &run.location, run.trainer.findings(), &bench.setup, &entrants, outputs),
-            (racing.map(|racing| (&racing.race, &racing.notes)), &other_race, job.laps.traces, job.laps.patience),
-            bench.stills.as_ref().map(|stills| stills.digest(job)),
+            (env!("CARGO_PKG_VERSION"), job.engine.name(), job.settings, &findings.notes, &failed),
+            (&run.id, &run.name, &run.location, run.trainer.findings(), &findings.setup, rows, outputs),
+            (&raced, other_pick, job.laps.traces, job.laps.patience),
+            self.stills.as_ref().map(|stills| stills.digest(job)),
         ));
         let published = self.folder.up_to_date(&within, digest);
         let is_published = published.is_some();
-        if let Some(stills) = bench.stills.as_mut().filter(|_| !is_published) {
-            stills.score(
-                job,
-                &Vec::from_iter(entrants.iter().map(|entrant| (entrant.name.as_str(), entrant.fingerprint.as_str()))),
-            );
-        }
-        let findings =
-            Findings { setup: &bench.setup, stills: bench.stills.as_ref(), racing, entrants: &entrants, other_race };
-        let summary = published.unwrap_or_else(|| summarise(job, &run, findings, remarks));
-        outcome.notes.extend(std::mem::take(&mut self.folder.notes));
-        outcome.notes.extend(bench.stills.iter_mut().flat_map(|stills| stills.take_faults()));
-        outcome.notes.extend(racing.into_iter().flat_map(Racing::take_faults));
+        let summary = published.unwrap_or_else(|| {
+            if let Some(stills) = &mut self.stills {
+                stills.score(job, &Vec::from_iter(entries.iter().map(|entry| &entry.row)));
+            }
+            let summary = summarise(job, run.info(&findings.setup), &entries, raced, self.stills.as_ref());
+            let pick = summary.recommended.as_ref().map(|pick| &pick.checkpoint);
+            let other_pick = other_pick.filter(|other| Some(&other.checkpoint) != pick).cloned();
+            Summary { notes: [findings.notes, summary.notes.clone()].concat(), failed, other_pick, ..summary }
+        });
+        outcome.notes.append(&mut self.folder.notes);
+        outcome.notes.extend(self.stills.iter_mut().flat_map(|stills| stills.take_faults()));
         if summary.checkpoints.is_empty() {
-            return Ok(());
+            return Ok(outcome);
         }
 
-        if is_main {
-            self.keep_copies(look, &run, &summary, outcome)?;
+        if findings.side_table.is_none() {
+            self.remember_pick(&summary)?;
+            self.keep_copies(look, &run, &summary, &mut outcome)?;
         } else {
+            let results = self.folder.path().display();
             outcome.notes.push(format!(
-                "The run's table in {} is for other frames, laps or settings, and was left as it is.",
-                self.folder.path().display()
+                "The run's table in {results} is for other frames, laps or settings, and was left as it is."
             ));
         }
         if !is_published {
-            self.publish(&within, (&summary, digest), (&entrants, saved_race.as_ref()), outcome)?;
+            let (job, stills) = (&self.job, self.stills.as_ref());
+            let predictions = stills.map(|stills| |row: &Row| stills.predictions(&row.checkpoint, &row.fingerprint));
+            let stills = predictions.as_ref().map(|predictions| {
+                let straight_within_deg = summary.settings.straight_within_deg;
+                let layout =
+                    PredictionRows { spec: &findings.setup.spec, samples: &job.labels.samples, straight_within_deg };
+                StillsTables { layout, predictions }
+            });
+            let sheets = Vec::from_iter(entries.iter().filter_map(|entry| entry.sheet));
+            let extras = lap_files(&self.folder, &summary, &sheets, job.laps.traces)?;
+            let tables = Tables { summary: &summary, digest, stills, sheets: &sheets, extras };
+            outcome.blocked = self.folder.publish(&within, &tables, &mut outcome.notes)?;
         }
-        outcome.folder = if is_main { self.folder.path().into() } else { self.folder.path().join(within) };
-        outcome.summary = Some(summary);
-        Ok(())
+        outcome.folder = findings.side_table.map_or(self.folder.path().into(), |side| self.folder.path().join(side));
+        Ok(Outcome { summary: Some(summary), ..outcome })
     }
 
-    /// Brings the shown run up to date and saves the ledger. Returns that run, and what this pass has to say of it.
-    fn commit(&mut self, look: Option<Look>, is_main: bool, outcome: &Outcome) -> Result<Option<(SavedRun, Remarks)>> {
-        let (Some(bench), Some(run)) = (&self.bench, self.folder.shown_mut()) else { return Ok(None) };
-        let mut remarks = Remarks::default();
-        if is_main {
-            (run.setup, run.described) = (bench.setup.clone(), look.and_then(|look| look.descriptions.hash()));
-            if let Some(Racing { race, .. }) = &bench.racing {
-                run.races.retain(|saved| saved.purpose != race.purpose);
-                run.races.push(race.clone());
-            }
+    /// Brings the shown run up to date, saves the ledger, and returns that run.
+    fn commit(&mut self, look: Option<&Look>, findings: &mut Findings, outcome: &Outcome) -> Result<Option<SavedRun>> {
+        let Some(run) = self.folder.shown_mut() else { return Ok(None) };
+        if findings.side_table.is_none() {
+            (run.setup, run.described) = (findings.setup.clone(), look.and_then(|look| look.descriptions.hash()));
         }
-        if let Some(Look { source, run: listing, .. }) = look {
-            remarks.run_notes = listing.notes.clone();
-            if !is_folder_of_copies(listing) {
-                let unread = listing.present.iter().filter(|listed| outcome.is_unread(listed, source));
-                let steps = run.checkpoints.iter().map(|saved| saved.step).chain(unread.map(|listed| listed.step));
-                let mut steps: Vec<u64> = steps.flatten().collect();
-                steps.sort_unstable();
-                remarks.trainer_note = run.trainer.update(source, listing, &steps);
-            }
+        if let Some(Look { source, run: listing, .. }) = look.filter(|look| !is_folder_of_copies(look.run)) {
+            // A file that was not read may be one of the run's checkpoints too.
+            let is_unread =
+                |listed: &&_| source.is_one_checkpoint() || outcome.failed.iter().any(|(failed, _)| failed == *listed);
+            let unread = listing.present.iter().filter(is_unread).map(|listed| listed.step);
+            let mut steps: Vec<u64> = run.checkpoints.iter().map(|saved| saved.step).chain(unread).flatten().collect();
+            steps.sort_unstable();
+            findings.notes.extend(run.trainer.update(source, listing, &steps));
         }
-        remarks.run_notes.extend(bench.notes.iter().cloned());
-        remarks.failed = outcome.failed.iter().map(Failure::of).collect();
         let run = run.clone();
         self.folder.commit()?;
-        Ok(Some((run, remarks)))
+        Ok(Some(run))
     }
 
-    /// Where one named checkpoint's results go, if they would otherwise displace its run's table.
-    fn side_table(&self, look: Option<Look>) -> Option<PathBuf> {
-        let named = look.filter(|look| look.source.is_one_checkpoint())?.run.checkpoints.first()?;
-        let (table, bench) = (self.folder.published()?, self.bench.as_ref()?);
-        let description = serde_json::from_str(&bench.setup.description).unwrap_or_default();
-        let (frames_id, settings) =
-            bench.stills.as_ref().map_or(("", self.job.settings), |stills| (&stills.frames_id, stills.settings));
-        let other_race = bench.racing.as_ref().is_some_and(|racing| table.race.as_ref() != Some(&racing.race));
-        let displaces = table.run.id == self.folder.runs().last()?.id
-            && table.checkpoints.iter().any(|row| row.step != named.step)
-            && (other_race || table.differs_from(frames_id, settings, &description).is_some());
-        displaces.then(|| Path::new(names::SINGLE).join(named.file.key.file_stem().unwrap_or_default()))
+    /// So that a race for the other question can name this one's winner.
+    fn remember_pick(&mut self, summary: &Summary) -> Result<()> {
+        if let (Some(run), Some(race), Some(pick)) = (self.folder.shown_mut(), &summary.race, &summary.recommended) {
+            run.picks.retain(|other| !race.asks_as(&other.race));
+            run.picks.push(OtherPick { checkpoint: pick.checkpoint.clone(), race: race.clone() });
+        }
+        self.folder.commit()
     }
 
     fn keep_copies(
         &mut self,
-        look: Option<Look>,
+        look: Option<&Look>,
         run: &SavedRun,
         summary: &Summary,
         outcome: &mut Outcome,
@@ -159,44 +174,32 @@ impl Session {
         }
         keeper.finish(keep.best > 0 || keep.all.is_some())
     }
-
-    fn publish(
-        &mut self,
-        within: &Path,
-        (summary, digest): (&Summary, u64),
-        (entrants, saved_race): (&[Entrant], Option<&Racing>),
-        outcome: &mut Outcome,
-    ) -> Result<()> {
-        let Some(bench) = &self.bench else { return Ok(()) };
-        if within == Path::new("") {
-            match self.folder.make_way_for(summary) {
-                Err(blocked @ Error::Blocked { .. }) => {
-                    outcome.blocked.push(blocked);
-                    return Ok(());
-                }
-                moved => outcome.notes.extend(moved?),
-            }
-        }
-        let predictions =
-            bench.stills.as_ref().map(|stills| |row: &Row| stills.predictions(&row.checkpoint, &row.fingerprint));
-        let stills = predictions.as_ref().map(|predictions| {
-            let (spec, samples) = (&bench.setup.spec, &self.job.labels.samples);
-            let layout = PredictionRows { spec, samples, straight_within_deg: summary.settings.straight_within_deg };
-            StillsTables { layout, predictions }
-        });
-        let extras = match bench.racing.as_ref().or(saved_race) {
-            Some(racing) => lap_files(&self.folder, summary, &|_| racing, self.job.laps.traces)?,
-            None => Vec::new(),
-        };
-        let sheets = &Vec::from_iter(entrants.iter().map(|entrant| &entrant.laps));
-        outcome.blocked = self.folder.publish(within, &Tables { summary, digest, stills, sheets, extras })?;
-        Ok(())
-    }
 }
 
-impl Outcome {
-    /// Whether a file may be one of the run's checkpoints though it is not in the ledger.
-    fn is_unread(&self, listed: &crate::source::Checkpoint, source: &crate::source::Source) -> bool {
-        source.is_one_checkpoint() || self.failed.iter().any(|(failed, _)| failed == listed)
+impl SavedRun {
+    fn info(&self, setup: &Setup) -> RunInfo {
+        RunInfo {
+            name: self.name.clone(),
+            id: self.id.clone(),
+            location: self.location.clone(),
+            description: serde_json::from_str(&setup.description).unwrap_or_default(),
+            observation: setup.spec.observation.clone(),
+            trainer_best_step: self.trainer.best_step,
+            trainer_last_step: self.trainer.last_step,
+        }
+    }
+
+    /// With what the trainer said of the checkpoint.
+    fn row(&self, saved: &SavedCheckpoint) -> Row {
+        let completion = saved.step.and_then(|step| self.trainer.completion.get(&step)).copied().unwrap_or_default();
+        let marks = [("best", self.trainer.best_step), ("last", self.trainer.last_step)];
+        let marks =
+            Vec::from_iter(marks.iter().filter(|(_, step)| step.is_some() && *step == saved.step).map(|mark| mark.0));
+        Row {
+            training_completion: completion.training.map(crate::metrics::rounded),
+            evaluation_completion: completion.evaluation.map(crate::metrics::rounded),
+            trainer_mark: (!marks.is_empty()).then(|| marks.join(" ")),
+            ..saved.row()
+        }
     }
 }

@@ -1,18 +1,17 @@
 //! Gathers what the report needs to replay frames that are in time order.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::BTreeSet;
 use std::path::Path;
 
 use crate::Result;
 use crate::evaluate::explain::Explainer;
-use crate::frames::sheet::Sheet;
 use crate::frames::{FrameSet, Sample};
-use crate::metrics::summary::Summary;
+use crate::metrics::summary::{Row, Summary};
 use crate::model::dialect::Form;
 use crate::model::{Description, Observation};
 use crate::output::steering::{Drive, Moment, Trace};
-use crate::policy::{Axis, Head, Level, Values};
-use crate::results::names;
+use crate::policy::{Axis, Decision, Head, Predictions, Values};
+use crate::results::saved_predictions;
 
 const LEADERS: usize = 3;
 /// These bound the page's size.
@@ -22,27 +21,6 @@ const DISPUTES: usize = 6;
 const MIN_FRAMES: usize = 10;
 /// What a policy with no angles is drawn as steering.
 const CLASS_DEG: f32 = 20.0;
-
-/// Each of the checkpoints' steering, by image.
-fn steering(results: &Path, checkpoints: &[&str]) -> Option<Vec<HashMap<String, f32>>> {
-    let (mut reader, mut row) =
-        (csv::Reader::from_path(results.join(names::PREDICTIONS)).ok()?, csv::StringRecord::new());
-    let header = reader.headers().ok()?.clone();
-    let [checkpoint, image, predicted, angle] =
-        ["checkpoint", "image", "predicted", "steering_angle"].map(|name| header.iter().position(|cell| cell == name));
-    let (cells, mut found) = (
-        Vec::from_iter(checkpoints.iter().map(|name| crate::output::csv::text_cell(name))),
-        vec![HashMap::new(); checkpoints.len()],
-    );
-    while reader.read_record(&mut row).ok()? {
-        if let Some(at) = cells.iter().position(|cell| Some(cell.as_str()) == checkpoint.and_then(|at| row.get(at))) {
-            let of_class = |level: Level| CLASS_DEG * (1.0 - level.index() as f32);
-            let degrees = row.get(angle?)?.parse().ok().or(Axis::Steer.parse(row.get(predicted?)?).map(of_class))?;
-            found[at].insert(row.get(image?)?.to_owned(), degrees);
-        }
-    }
-    Some(found)
-}
 
 /// What the car did, if its outputs can be read with this run's actions.
 fn cars_own(summary: &Summary, samples: &[&Sample]) -> Option<Vec<Option<f32>>> {
@@ -83,31 +61,25 @@ pub fn gather(
     mut explainer: Option<&mut Explainer>,
 ) -> Result<Option<Drive>> {
     let recorded = Vec::from_iter((0..frames.len()).filter(|&at| frames.samples()[at].episode.is_some()));
-    let leaders = Vec::from_iter(
-        summary
-            .order()
-            .into_iter()
-            .map(|at| &summary.checkpoints[at])
-            .filter(|row| row.scores.frames > 0)
-            .take(LEADERS)
-            .map(|row| row.checkpoint.as_str()),
-    );
-    let modified = |file: &Path| std::fs::metadata(file).and_then(|about| about.modified()).ok();
-    let (samples, scored) =
-        (Vec::from_iter(recorded.iter().map(|&at| &frames.samples()[at])), modified(&results.join(names::SUMMARY)));
-    let is_as_scored = samples.iter().all(|sample| Sheet::file_of(sample).and_then(modified) <= scored);
-    let Some(by_image) = (recorded.len() >= MIN_FRAMES && is_as_scored).then(|| steering(results, &leaders)).flatten()
-    else {
-        return Ok(None);
+    let ranked = summary.order().into_iter().map(|at| &summary.checkpoints[at]);
+    let leaders = Vec::from_iter(ranked.filter(|row| row.scores.frames > 0).take(LEADERS));
+    let samples = Vec::from_iter(recorded.iter().map(|&at| &frames.samples()[at]));
+    let hashes = Vec::from_iter(recorded.iter().map(|&at| frames.hashes[at]));
+    let fingerprints = Vec::from_iter(leaders.iter().map(|row| row.fingerprint.as_str()));
+    let saved =
+        (recorded.len() >= MIN_FRAMES).then(|| saved_predictions(results, &summary.run.id, &fingerprints, &hashes));
+    let Some((setup, predictions)) = saved.flatten() else { return Ok(None) };
+    // The table may be one that was set aside when the actions changed.
+    let described = Description::parse("", summary.run.description.to_string().as_bytes())?;
+    let spec = setup.described_by(&described).unwrap_or(setup).spec;
+    let angle = |decision: &Decision| {
+        Some(decision.steering_deg().map_or(CLASS_DEG * (1.0 - decision.level.index() as f32), |angle| angle as f32))
     };
-    let trace = |(name, angles): (&&str, HashMap<String, f32>)| Trace {
-        name: (*name).into(),
-        degrees: samples
-            .iter()
-            .map(|sample| angles.get(&crate::output::csv::text_cell(&sample.image)).copied())
-            .collect(),
+    let trace = |(row, predictions): (&&Row, Predictions)| Trace {
+        name: row.checkpoint.clone(),
+        degrees: predictions.decisions(&spec, spec.steering(), 0.0).iter().map(angle).collect(),
     };
-    let traces: Vec<Trace> = leaders.iter().zip(by_image).map(trace).collect();
+    let traces: Vec<Trace> = leaders.iter().zip(predictions).map(trace).collect();
     let disputes = disputes(&traces, recorded.len());
     let spread = (0..recorded.len()).step_by(recorded.len().div_ceil(PICTURES));
     let mut moments = Vec::new();

@@ -6,8 +6,8 @@ use std::collections::HashMap;
 use std::path::Path;
 
 use super::drive_replay;
-use super::gallery::stem;
-use super::read::load_copy;
+use super::identify::load_copy;
+use super::lap_files::stem;
 use crate::error::count;
 use crate::evaluate::explain::Explainer;
 use crate::frames::{FrameSet, Labels, builtin};

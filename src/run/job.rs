@@ -14,7 +14,7 @@ use crate::source::Checkpoint;
 pub struct Job {
     /// The still frames.
     pub labels: Labels,
-    /// Whether to score them. Without, only laps count.
+    /// Whether to score them. Without, only laps count, and the results folder's table keeps the frames that it has.
     pub stills: bool,
     /// Where and whether to drive.
     pub laps: LapOptions,
@@ -35,7 +35,7 @@ pub struct Job {
 }
 
 impl Job {
-    /// Scores on `labels` with the default settings. It drives no new laps, and keeps no copies.
+    /// Scores on `labels` with the default settings. It drives no laps, and keeps no copies.
     pub fn new(labels: Labels) -> Self {
         Self {
             labels,
@@ -52,25 +52,9 @@ impl Job {
     }
 
     pub(super) fn has_own_frames(&self) -> bool {
-        self.stills && self.labels.collection != Collection::Builtin
+        self.labels.collection != Collection::Builtin
     }
 }
-
-/// Follows long work, and may stop it.
-pub trait Observer: Sync {
-    /// About this many frames are about to go through networks.
-    fn begin(&self, _frames: usize) {}
-    /// This many more have.
-    fn advance(&self, _frames: usize) {}
-    /// Once true, no further checkpoint is started. Those already scored are saved.
-    fn stopped(&self) -> bool {
-        false
-    }
-}
-
-/// An [`Observer`] that does nothing.
-pub struct Silent;
-impl Observer for Silent {}
 
 /// What one pass over a run did.
 #[derive(Default)]
@@ -86,8 +70,6 @@ pub struct Outcome {
     pub newcomers: Vec<String>,
     /// The checkpoints that could not be scored.
     pub failed: Vec<(Checkpoint, Error)>,
-    /// In a race between several sources, why any of them could not be read at all.
-    pub unread: Vec<Error>,
     /// An [`Error::Blocked`] for each table or plot that could not be brought up to date.
     pub blocked: Vec<Error>,
     /// Sentences about this pass alone.

@@ -1,32 +1,31 @@
-//! The pipeline: find what is new, evaluate it, commit it to a results folder, and publish.
+//! The pipeline: identify a run, plan its race, evaluate it, commit it to a results folder, and publish.
 //!
-//! [`Session::score`] does that once, and [`Watch`] does it for as long as a run trains.
+//! [`Session::score`] does that once, and [`Watch`] does it for as long as a run trains. A [`League`] races any models.
 
-mod bench;
 mod conclude;
 mod drive_replay;
+mod evaluate;
 mod evidence;
-mod field;
-mod gallery;
+mod identify;
 mod job;
-mod lanes;
+mod lap_files;
+mod league;
 mod plan;
 mod poll;
-mod racing;
-mod read;
 mod session;
 mod stills;
+mod stills_summary;
 mod stop;
 mod summarise;
 mod watch;
-mod witness;
 
 pub(crate) use self::evidence::gather_evidence;
-pub use self::field::race;
-pub use self::job::{Job, Observer, Outcome, Silent};
+pub use self::job::{Job, Outcome};
+pub use self::league::League;
 pub use self::plan::{LapMode, LapOptions};
 pub use self::session::Session;
 pub use self::stop::Until;
 pub use self::watch::{Ending, Event, Listener, Watch, Watched};
+pub use crate::progress::{Observer, Silent};
 pub use crate::results::{Keep, ResultsFolder};
 pub use crate::sim::vehicle::Car;

@@ -1,152 +1,222 @@
-//! Decides where a model races: on the tracks that were named, on the run's own, or on the built-in ones.
+//! Decides which race a model drives. What the user gave comes first, then the run's own settings, then a default.
 
-use std::collections::HashMap;
-use std::path::PathBuf;
-use std::sync::Arc;
+use std::path::{Path, PathBuf};
 
-use rayon::prelude::*;
-
-use crate::evaluate::laps::Course;
-use crate::metrics::race::{Direction, Purpose, Race, Venue};
+use crate::metrics::summary::{Purpose, Race, RaceSettings, Venue};
+use crate::race::{Scenario, Schedule, Worlds};
 use crate::sim::vehicle::Car;
 use crate::sim::world::{Catalogue, Track};
-use crate::sim::{self, World};
-use crate::source::TrainingParams;
-use crate::{Error, Result, files};
+use crate::source::{Direction, Origin, OwnTrack, RunSettings, Shell, Sourced};
+use crate::{Error, Result, distinct};
 
-/// About how far a checkpoint drives in the heats on named tracks, which sets the number of starts.
+/// About how far a checkpoint drives in the heats, which sets the number of starts.
 const HEATS_M: f64 = 150.0;
 /// Fewer laps than the first can't show that one checkpoint is ahead.
 const DEFAULT_STARTS: [usize; 2] = [4, 8];
+const DEFAULT_PENALTY_S: f64 = 3.0;
 const MAX_TRACKS: usize = 16;
 
 /// Whether laps are driven.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum LapMode {
-    /// None are driven, and saved ones are ignored.
-    Off,
-    /// None are driven, but those that are saved are used.
+    /// None are driven or shown.
     #[default]
-    Saved,
+    Off,
     /// They are driven if the model can drive.
     IfPossible,
     /// A model that can't drive is an error.
     Required,
 }
 
-/// Where and how to drive.
-#[derive(Clone, Debug)]
+/// Where and how to drive. Whatever is left out comes from the run's own settings.
+#[derive(Clone, Debug, Default)]
 pub struct LapOptions {
     /// Whether to.
     pub mode: LapMode,
-    /// Built-in tracks, official worlds, or paths of routes. With none, the run's own track or the built-in ones.
+    /// Built-in tracks, official worlds, or paths of routes. With no track known, the built-in ones are raced.
     pub tracks: Vec<String>,
     /// A folder with the simulator's `worlds/`, `models/`, `meshes/` and `routes/`.
     pub worlds: Option<PathBuf>,
-    /// By default forward on a named track, as trained on the run's own, and both ways on the built-in ones.
+    /// Which way round.
     pub direction: Option<Direction>,
-    /// Laps for each track and direction. By default, enough for about 150 m.
+    /// Laps of the heats for each track and direction. By default about 150 m, and less for a hopeless checkpoint.
     pub starts: Option<usize>,
-    /// By default the metadata's version chooses.
+    /// The most laps, in all, after the heats.
+    pub budget: Option<usize>,
+    /// The car, with its simulator's lighting.
     pub car: Option<Car>,
     /// Seconds added for each reset.
-    pub penalty: f64,
-    /// Stands in for a run's own `training_params.yaml`.
-    pub shell: TrainingParams,
+    pub penalty: Option<f64>,
+    /// Stands in for the settings that a run's files lack.
+    pub shell: Shell,
     /// Whether to write the simulator's trace files too.
     pub traces: bool,
-    /// Checkpoints without a clear gain that make a plateau.
-    pub patience: usize,
+    /// Checkpoints without a clear gain that make a plateau. By default, 40.
+    pub patience: Option<usize>,
 }
 
-impl Default for LapOptions {
-    fn default() -> Self {
-        Self {
-            mode: LapMode::default(),
-            tracks: Vec::new(),
-            worlds: None,
-            direction: None,
-            starts: None,
-            car: None,
-            penalty: 3.0,
-            shell: TrainingParams::default(),
-            traces: false,
-            patience: crate::metrics::plateau::PATIENCE,
-        }
-    }
-}
-
-/// A race, with a course for each of its venues unless it is only being read back.
-pub struct Plan {
+/// A race, ready to be driven.
+pub(super) struct Plan {
     pub race: Race,
-    pub courses: Vec<Course>,
+    pub scenarios: Vec<Scenario>,
+    pub schedule: Schedule,
     pub notes: Vec<String>,
 }
 
-/// The worlds that have been loaded, by track and generation, each with its hash.
-#[derive(Default)]
-pub struct Worlds(HashMap<(String, usize), (Arc<World>, u64)>);
+/// The direction on `track` that a run means by `own`. `None` if that is another track.
+fn direction_on(track: &Track, own: &OwnTrack) -> Option<Direction> {
+    let is_called = |name: &str| Path::new(name).file_stem().is_some_and(|stem| stem.eq_ignore_ascii_case(&track.name));
+    if is_called(&own.world()) {
+        return Some(own.direction);
+    }
+    // The world without its suffix goes one way or the other.
+    let wanted = is_called(&own.name).then_some(own.clockwise)??;
+    Some(if track.route().ok()?.is_clockwise()? == wanted { own.direction } else { own.direction.opposite() })
+}
+
+/// The one direction that covers all of these.
+fn covering(directions: impl Iterator<Item = Direction>) -> Option<Direction> {
+    directions.reduce(|a, b| if a == b { a } else { Direction::Both })
+}
+
+/// Such as "clockwise", or "clockwise on A and both ways on B".
+fn ways_round(scenarios: &[Scenario]) -> String {
+    let way = |some: &[Scenario]| match &some[0] {
+        first if some.iter().any(|other| other.reverse != first.reverse) => "both ways".into(),
+        first if first.reverse && first.route.closed => format!("{} in reverse", first.way_round()),
+        first => first.way_round().to_owned(),
+    };
+    let tracks = || scenarios.chunk_by(|a, b| a.track == b.track);
+    match &distinct(tracks().map(way))[..] {
+        [only] => only.clone(),
+        _ => Vec::from_iter(tracks().map(|some| format!("{} on {}", way(some), some[0].track))).join(" and "),
+    }
+}
+
+/// The car that metadata of this version meets in the run's simulator.
+fn own_car(version: f64, classic: Option<&Sourced<bool>>, notes: &mut Vec<String>) -> Sourced<Car> {
+    let by_metadata = |car| Sourced::new(car, Origin::Run, Some(&format!("metadata version {version}")));
+    match classic {
+        _ if version >= 6.0 => by_metadata(Car::Harmonic),
+        Some(classic) if classic.value => classic.with(classic_car(version)),
+        Some(harmonic) if version >= 5.0 => harmonic.with(Car::Harmonic),
+        Some(harmonic) => {
+            notes.push(format!(
+                "Simapp 6 runs metadata version {version} in Gazebo Harmonic, on controllers that are unmeasured. The \
+                 harmonic car stands in for them."
+            ));
+            Sourced { guess: true, ..harmonic.with(Car::Harmonic) }
+        }
+        None if version >= 5.0 => {
+            notes.push(
+                "Nothing says which simulator trained this run, so the harmonic car is a guess. For a run from \
+                 simapp 5, add --car classic-v5."
+                    .into(),
+            );
+            Sourced { guess: true, ..by_metadata(Car::Harmonic) }
+        }
+        None => Sourced { guess: true, ..by_metadata(Car::Classic) },
+    }
+}
+
+fn classic_car(metadata_version: f64) -> Car {
+    if metadata_version < 5.0 { Car::Classic } else { Car::ClassicV5 }
+}
+
+fn given<T>(value: T) -> Sourced<T> {
+    Sourced::new(value, Origin::Flag, None)
+}
+
+fn usual<T>(value: T) -> Sourced<T> {
+    Sourced::new(value, Origin::Default, None)
+}
 
 impl LapOptions {
     pub(super) fn drives(&self) -> bool {
-        matches!(self.mode, LapMode::IfPossible | LapMode::Required)
+        self.mode != LapMode::Off
     }
 
-    fn named_tracks(&self) -> Result<Vec<Track>> {
+    /// Finding them early lets a wrong name be heard of before any wait.
+    pub(super) fn named_tracks(&self) -> Result<Vec<Track>> {
         let (catalogue, mut tracks) = (Catalogue::new(self.worlds.as_deref())?, Vec::<Track>::new());
-        if self.tracks.len() > MAX_TRACKS {
-            return Err(Error::input(
-                "--track",
-                format!("is given more than {MAX_TRACKS} times; race on fewer at once"),
-            ));
-        }
         for name in &self.tracks {
+            if tracks.len() == MAX_TRACKS {
+                return Err(Error::input(
+                    name,
+                    format!("is over the limit of {MAX_TRACKS} tracks; race on fewer at once"),
+                ));
+            }
             let track = catalogue.find(name)?;
             track.route()?;
             if tracks.iter().any(|other| other.name == track.name) {
-                return Err(Error::input(name, "has the name of an earlier --track; give each once"));
+                return Err(Error::input(name, "has the name of an earlier track; give each once"));
             }
             tracks.push(track);
         }
         Ok(tracks)
     }
 
-    /// Finds the named tracks, so that a wrong one is heard of before any wait.
-    pub(super) fn check(&self) -> Result<()> {
-        if self.drives() { self.named_tracks().map(drop) } else { Ok(()) }
+    pub(super) fn find_own(&self, own: &OwnTrack) -> Result<Track> {
+        let catalogue = Catalogue::new(self.worlds.as_deref())?;
+        match catalogue.find(&own.world()) {
+            Err(unknown @ Error::Input { .. }) => catalogue.find(&own.name).map_err(|_| unknown),
+            found => found,
+        }
     }
 
-    /// The run's own settings, with whatever they lack taken from the shell's.
-    pub(super) fn params(&self, own: Option<&TrainingParams>) -> TrainingParams {
-        let chosen = own.filter(|own| own.world.is_some()).unwrap_or(&self.shell);
-        TrainingParams { classic: own.and_then(|own| own.classic).or(self.shell.classic), ..chosen.clone() }
-    }
-
-    /// The run's own track. `None` if it names none.
-    pub(super) fn own_track(&self, params: &TrainingParams) -> Result<Option<Track>> {
-        params.world.as_ref().map(|name| Catalogue::new(self.worlds.as_deref())?.find(name)).transpose()
-    }
-
-    pub(super) fn plan(&self, metadata_version: f64, params: &TrainingParams, worlds: &mut Worlds) -> Result<Plan> {
-        let (mut tracks, mut usual_direction, mut notes) = (self.named_tracks()?, Direction::Forward, Vec::new());
-        if tracks.is_empty() {
-            match self.own_track(params) {
-                Ok(None) => {}
-                Ok(Some(track)) => {
-                    notes.push(format!(
-                        "The track is {}, from {}. Name another with --track.",
-                        track.name, params.source
-                    ));
-                    tracks.push(track);
-                    usual_direction = match (params.alternate, params.reverse) {
-                        (true, _) => Direction::Both,
-                        (_, true) => Direction::Reverse,
-                        _ => Direction::Forward,
-                    };
-                }
-                Err(error) => notes
-                    .push(format!("The built-in tracks stand in for the one that {} names: {error}", params.source)),
+    /// Those that were named, or else the run's own that are at hand. `None` if that leaves none.
+    fn known_tracks(&self, own: &RunSettings, notes: &mut Vec<String>) -> Result<Option<Sourced<Vec<Track>>>> {
+        if !self.tracks.is_empty() {
+            return Ok(Some(given(self.named_tracks()?)));
+        }
+        let Some(named) = &own.tracks else { return Ok(None) };
+        let (source, mut tracks) = (named.source.as_deref().unwrap_or_default(), Vec::<Track>::new());
+        for track in named.value.iter().take(MAX_TRACKS) {
+            match self.find_own(track) {
+                Ok(found) if tracks.iter().any(|other| other.name == found.name) => {}
+                Ok(found) => tracks.push(found),
+                Err(error) => notes.push(format!("The race leaves out the run's own track, from {source}: {error}")),
             }
+        }
+        if tracks.is_empty() {
+            return Ok(None);
+        }
+        let names = Vec::from_iter(tracks.iter().map(|track| track.name.as_str())).join(" and ");
+        notes.push(format!("The track is {names}, from {source}. Name another with --track."));
+        if let Some(Sourced { value: evaluated, origin: Origin::Run, .. }) = &own.evaluated_on
+            && tracks.iter().all(|track| direction_on(track, evaluated).is_none())
+        {
+            notes
+                .push(format!("The run was last evaluated on {0}. To race there, add --track {0}.", evaluated.world()));
+        }
+        Ok(Some(named.with(tracks)))
+    }
+
+    /// An evaluation is set to go forward however the run trains, so only one in reverse says anything.
+    fn direction(&self, track: &Track, own: &RunSettings) -> Sourced<Direction> {
+        let evaluated = || {
+            let evaluation = own.evaluated_on.as_ref().filter(|on| on.value.direction == Direction::Reverse)?;
+            let is_anywhere = evaluation.value.name.is_empty().then_some(Direction::Reverse);
+            Some(evaluation.with(is_anywhere.or_else(|| direction_on(track, &evaluation.value))?))
+        };
+        let trained = || {
+            let workers = own.tracks.as_ref()?;
+            Some(workers.with(covering(workers.value.iter().filter_map(|own| direction_on(track, own)))?))
+        };
+        self.direction.map(given).or_else(evaluated).or_else(trained).unwrap_or(usual(Direction::Forward))
+    }
+
+    pub(super) fn plan(&self, metadata_version: f64, own: &RunSettings, worlds: &mut Worlds) -> Result<Plan> {
+        let mut notes = own.notes.clone();
+        let known = self.known_tracks(own, &mut notes)?;
+        let traffic = own.traffic.as_ref().filter(|traffic| traffic.value);
+        let purpose = match (&known, traffic) {
+            (None, _) => Purpose::AllRounder,
+            (_, Some(_)) => Purpose::EmptyTrack,
+            _ => Purpose::YourRace,
+        };
+        if let Some(source) = traffic.and_then(|traffic| traffic.source.as_ref()) {
+            notes.push(format!("By {source}, the run's race has obstacles or other cars. These laps have none."));
         }
         if metadata_version < 3.0 {
             notes.push(format!(
@@ -154,42 +224,58 @@ impl LapOptions {
                  scales them, but that car is unverified."
             ));
         }
-        let classic = if metadata_version < 5.0 { Car::Classic } else { Car::ClassicV5 };
-        let is_classic = metadata_version < 5.0 || (metadata_version < 6.0 && params.classic == Some(true));
-        let (purpose, cars) = match (tracks.is_empty(), self.car) {
-            (false, car) => (Purpose::YourRace, vec![car.unwrap_or(if is_classic { classic } else { Car::Harmonic })]),
-            (true, Some(car)) => (Purpose::AllRounder, vec![car]),
-            (true, None) => (Purpose::AllRounder, vec![classic, Car::Harmonic]),
+        let cars = match (self.car, &known) {
+            (Some(car), _) => given(vec![car]),
+            (None, None) => usual(vec![classic_car(metadata_version), Car::Harmonic]),
+            (None, Some(_)) => {
+                let car = own_car(metadata_version, own.classic.as_ref(), &mut notes);
+                car.with(vec![car.value])
+            }
         };
-        if purpose == Purpose::AllRounder {
-            (tracks, usual_direction) = (Track::builtin(), Direction::Both);
-        }
+        let penalty = self.penalty.map(given).or(own.penalty_s.clone()).unwrap_or(usual(DEFAULT_PENALTY_S));
+        let directions: Vec<Sourced<Direction>> = match &known {
+            Some(tracks) => tracks.value.iter().map(|track| self.direction(track, own)).collect(),
+            None => {
+                cars.value.iter().try_for_each(|car| worlds.load(&Track::builtin(), car.generation()))?;
+                vec![self.direction.map_or(usual(Direction::Both), given); Track::builtin().len()]
+            }
+        };
+        let tracks = known.unwrap_or_else(|| usual(Track::builtin()));
 
-        let wanted: Vec<(&Track, Car)> =
-            tracks.iter().flat_map(|track| cars.iter().map(move |&car| (track, car))).collect();
-        let key = |&(track, car): &(&Track, Car)| (track.name.clone(), car.generation() as usize);
-        let load = |entry: &(&Track, Car)| {
-            entry.0.load(entry.1.generation()).map(|(world, hash)| (key(entry), (Arc::new(world), hash)))
-        };
-        // Official worlds take their turn, since each needs far more memory while it is read than afterwards.
-        let missing: Vec<&(&Track, Car)> = wanted.iter().filter(|entry| !worlds.0.contains_key(&key(entry))).collect();
-        for some in missing.chunks(if purpose == Purpose::AllRounder { MAX_TRACKS } else { 1 }) {
-            worlds.0.extend(some.par_iter().map(|entry| load(entry)).collect::<Result<Vec<_>>>()?);
+        let (mut scenarios, mut venues) = (Vec::new(), Vec::new());
+        for (track, &Sourced { value: direction, .. }) in tracks.value.iter().zip(&directions) {
+            for &car in &cars.value {
+                let ways = [(false, Direction::Reverse), (true, Direction::Forward)];
+                for (reverse, _) in ways.into_iter().filter(|&(_, other_way)| direction != other_way) {
+                    scenarios.push(worlds.scenario(track, car, reverse, penalty.value)?);
+                }
+                let id = scenarios[scenarios.len() - 1].course.clone();
+                venues.push(Venue { track: track.name.clone(), car, id, direction: Some(direction) });
+            }
         }
-        let course = |entry: &(&Track, Car)| {
-            let ((world, hash), car) = (&worlds.0[&key(entry)], entry.1);
-            let id = format!("{:016x}", files::digest(&(sim::VERSION, hash, car)));
-            (Venue { track: entry.0.name.clone(), car, id }, Course::new(world.clone(), car))
-        };
-        let (venues, courses): (Vec<Venue>, Vec<Course>) = wanted.iter().map(course).unzip();
-
-        let direction = self.direction.unwrap_or(usual_direction);
-        let groups = courses.len() * direction.reversals().len();
-        let round_m: f64 = courses.iter().map(|course| course.world.route.centre.length()).sum::<f64>()
-            * direction.reversals().len() as f64;
-        let fewest = DEFAULT_STARTS[0].div_ceil(groups).max(if purpose == Purpose::YourRace { 2 } else { 1 });
+        let trial_m: f64 = scenarios.iter().map(|scenario| scenario.route.centre.length()).sum();
+        let fewest =
+            DEFAULT_STARTS[0].div_ceil(scenarios.len()).max(if purpose == Purpose::AllRounder { 1 } else { 2 });
         let starts =
-            self.starts.unwrap_or(((HEATS_M / round_m).round() as usize).clamp(fewest, DEFAULT_STARTS[1])).max(1);
-        Ok(Plan { race: Race { purpose, venues, direction, starts, penalty: self.penalty }, courses, notes })
+            self.starts.unwrap_or(((HEATS_M / trial_m).round() as usize).clamp(fewest, DEFAULT_STARTS[1])).max(1);
+
+        let names = Vec::from_iter(tracks.value.iter().map(|track| track.name.as_str()));
+        let track = if purpose == Purpose::AllRounder {
+            format!("the {} built-in tracks", names.len())
+        } else {
+            names.join(" and ")
+        };
+        let telling = directions.iter().find(|direction| direction.origin != Origin::Default).unwrap_or(&directions[0]);
+        let settings = RaceSettings {
+            track: tracks.with(track),
+            direction: telling.with(ways_round(&scenarios)),
+            car: cars.with(Vec::from_iter(cars.value.iter().map(|car| car.name())).join(" and ")),
+            penalty,
+        };
+        let direction = covering(directions.iter().map(|direction| direction.value)).unwrap_or(Direction::Both);
+        let race =
+            Race { purpose, venues, direction, starts, penalty: settings.penalty.value, settings: Some(settings) };
+        let schedule = Schedule { starts, gives_up: self.starts.is_none(), budget: self.budget };
+        Ok(Plan { race, scenarios, schedule, notes })
     }
 }

@@ -2,10 +2,9 @@
 
 use std::collections::{HashMap, HashSet};
 
-use super::read::Look;
-use super::session::Live;
+use super::identify::Look;
 use super::{Observer, Outcome, Session};
-use crate::metrics::summary::Summary;
+use crate::metrics::summary::{Settled, Summary};
 use crate::model::{Description, Descriptions};
 use crate::source::{CLOCK_SKEW_NS, Checkpoint, Kind, Run, Source, now_ns};
 use crate::{Error, Result};
@@ -41,6 +40,8 @@ pub struct Poller<'a> {
     /// Whether a pass is called for even if no checkpoint has changed.
     stale: bool,
     pending: Vec<Option<u64>>,
+    /// Whether the last pass left its final unfinished.
+    pub is_racing: bool,
 }
 
 fn stamps(run: &Run) -> Stamps {
@@ -63,6 +64,7 @@ impl<'a> Poller<'a> {
             wiped: false,
             stale: true,
             pending: Vec::new(),
+            is_racing: false,
         }
     }
 
@@ -108,7 +110,7 @@ impl<'a> Poller<'a> {
     }
 
     /// Scores what is new in a listing from [`Poller::poll`]. `None` if nothing has changed.
-    pub fn score(&mut self, session: &mut Session, look: Look, observer: &dyn Observer) -> Result<Option<Outcome>> {
+    pub fn score(&mut self, session: &mut Session, mut look: Look, observer: &dyn Observer) -> Result<Option<Outcome>> {
         let (run, stamps) = (look.run, stamps(look.run));
         let holds = |old: &Stamps, listed: &Checkpoint| old.get(&listed.name()) == stamps.get(&listed.name());
         // An object in S3 appears whole. A local file is read once it has looked the same twice.
@@ -119,8 +121,11 @@ impl<'a> Poller<'a> {
         }
         let unsettled = run.checkpoints.iter().filter(|checkpoint| !settled(checkpoint));
         self.pending = unsettled.map(|checkpoint| checkpoint.step).collect();
-        let postponed = &|checkpoint: &Checkpoint| !settled(checkpoint) || holds(&self.rejected, checkpoint);
-        let mut outcome = session.pass(look, Some(&Live { postponed, wiped: self.wiped }), observer)?;
+        let postponed = run.checkpoints.iter().filter(|listed| !settled(listed) || holds(&self.rejected, listed));
+        (look.postponed, look.wiped) = (postponed.map(Checkpoint::name).collect(), self.wiped);
+        let mut outcome = session.pass(&look, observer)?;
+        // Hours may pass before the next checkpoint, and the pictures may have been moved by then.
+        session.stills.iter().try_for_each(|stills| stills.frames(&session.job).map(drop))?;
 
         self.seen = stamps;
         self.rejected.retain(|name, stamp| self.seen.get(name) == Some(stamp));
@@ -135,7 +140,9 @@ impl<'a> Poller<'a> {
             }
             outcome.failed.push((checkpoint, error));
         }
-        self.stale = !outcome.blocked.is_empty();
+        let ending = outcome.summary.as_ref().and_then(|summary| summary.final_round).map(|last| last.settled);
+        self.is_racing = ending == Some(Settled::Unfinished);
+        self.stale = !outcome.blocked.is_empty() || self.is_racing;
         if let Some(summary) = &outcome.summary {
             self.wiped &= !self.pending.is_empty() && outcome.scored.is_empty();
             self.note_arrivals(summary, &outcome);

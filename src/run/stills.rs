@@ -12,6 +12,7 @@ use crate::evaluate::stills::{StillsRecord, evaluate};
 use crate::frames::perturb::Condition;
 use crate::frames::{FrameIndex, FrameSet};
 use crate::metrics::evidence::{is_one_sided, units};
+use crate::metrics::summary::Row;
 use crate::metrics::{Judge, Scorecard, Settings, Truth};
 use crate::model::{Engine, Model, Setup};
 use crate::policy::{Axis, Predictions};
@@ -54,7 +55,8 @@ impl Stills {
     /// `previous` gives up its decoded frames if they fit.
     pub fn new(
         job: &Job,
-        (setup, settings): (Setup, Settings),
+        setup: &Setup,
+        settings: Settings,
         folder: &ResultsFolder,
         previous: Option<Self>,
     ) -> Result<Self> {
@@ -89,7 +91,7 @@ impl Stills {
             stress,
             scored,
             faults: Mutex::new(faults.collect()),
-            setup,
+            setup: setup.clone(),
             index,
             frames_id,
             order,
@@ -186,10 +188,10 @@ impl Stills {
         Ok(())
     }
 
-    /// Brings the scorecards of these names and fingerprints up to date with their saved outputs.
-    pub fn score(&mut self, job: &Job, checkpoints: &[(&str, &str)]) {
+    /// Brings the scorecards of these rows up to date with their saved outputs.
+    pub fn score(&mut self, job: &Job, checkpoints: &[&Row]) {
         let judge = self.judge(job);
-        let score = |&(name, fingerprint): &(&str, &str)| {
+        let score = |&Row { checkpoint: name, fingerprint, .. }: &&Row| {
             let saved = self.saved(name, fingerprint)?;
             if self.cards.get(fingerprint).is_some_and(|(scored, _)| *scored == saved) {
                 return None;

@@ -6,12 +6,11 @@
 use std::time::{Duration, Instant, SystemTime};
 
 use super::Job;
-use crate::evaluate::laps::licence;
 use crate::metrics::Status;
-use crate::metrics::race::Purpose;
-use crate::metrics::summary::Summary;
+use crate::metrics::summary::{Purpose, Summary};
 use crate::model::Description;
-use crate::source::{Run, Source, TrainingParams};
+use crate::race::metadata_version;
+use crate::source::{Run, RunSettings, Source};
 use crate::{Error, Result};
 
 /// Silence is remarked on once it has lasted this many usual gaps.
@@ -35,7 +34,7 @@ impl Until {
     /// Refuses a job on which the rule could never fire.
     pub(super) fn check(self, job: &Job, description: Option<&Description>) -> Result<()> {
         if self == Self::Plateau {
-            return match description.map(|description| (description, licence(description))) {
+            return match description.map(|description| (description, metadata_version(description))) {
                 _ if !job.laps.drives() => Err(Error::input("--until plateau", "needs laps; drop --no-laps")),
                 Some((description, Err(problem))) => Err(Error::input(&description.source, problem)),
                 _ => Ok(()),
@@ -54,18 +53,28 @@ impl Until {
         }
     }
 
-    /// A plateau on other tracks than the one being learnt says nothing, so that one has to be at hand.
+    /// A plateau in another race than the one being learnt says nothing, so that one has to be at hand.
     pub(super) fn check_track(self, job: &Job, source: &Source) -> Result<()> {
-        if self != Self::Plateau || !job.laps.tracks.is_empty() {
+        if self != Self::Plateau {
             return Ok(());
         }
         let folder = source.find_run().map_or_else(|_| source.root().join("model"), |run| run.folder);
-        let own = TrainingParams::near(source, &folder).or_else(|| TrainingParams::near(source, source.root()));
-        let own = own.transpose().map_err(|problem| Error::input("--until plateau", problem))?;
-        let problem = "needs the track that the run trains on, which no training_params.yaml or DR_WORLD_NAME names; \
-                       get it with `drceval tracks fetch NAME`, and add --track NAME";
-        let track = job.laps.own_track(&job.laps.params(own.as_ref()))?;
-        track.map(drop).ok_or_else(|| Error::input("--until plateau", problem))
+        let own = RunSettings::near(source, &folder).or(job.laps.shell.settings(&source.location()));
+        let refuse = |problem: String| Err(Error::input(source.location(), problem));
+        if let Some(named) = own.traffic.filter(|traffic| traffic.value).and_then(|traffic| traffic.source) {
+            return refuse(format!(
+                "has obstacles or other cars, by {named}. They are not simulated, so its laps can't show a plateau; watch it without --until plateau"
+            ));
+        }
+        match own.tracks.filter(|tracks| !tracks.guess) {
+            _ if !job.laps.tracks.is_empty() => Ok(()),
+            Some(tracks) => tracks.value.iter().try_for_each(|track| job.laps.find_own(track).map(drop)),
+            None => refuse(format!(
+                "a plateau needs the track that the run trains on, which no training_params.yaml or DR_WORLD_NAME names; \
+                 get it with `drceval tracks fetch NAME`, and add --track NAME{}",
+                String::from_iter(own.notes.iter().map(|note| format!(". {}", note.trim_end_matches('.'))))
+            )),
+        }
     }
 
     pub(super) fn is_met(self, summary: &Summary) -> bool {

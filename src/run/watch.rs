@@ -3,8 +3,8 @@
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use super::identify::Look;
 use super::poll::{Poll, Poller};
-use super::read::Look;
 use super::stop::Pace;
 use super::{Job, Observer, Outcome, ResultsFolder, Session, Until};
 use crate::frames::{Collection, FrameSet};
@@ -18,6 +18,8 @@ use crate::{Error, Result, files};
 
 /// How soon to look again at a file that has only just appeared.
 const SETTLE: Duration = Duration::from_millis(500);
+/// A final is driven in spells of at least this long, with a look for new checkpoints between them.
+const SPELL: Duration = Duration::from_secs(2);
 /// How many more looks a finished run gets, while something in it still can't be read or written.
 const LAST_LOOKS: usize = 5;
 
@@ -125,10 +127,12 @@ impl Watch {
                 "holds only the best few checkpoints; give --keep another folder",
             ));
         }
+        self.until.map_or(Ok(()), |rule| rule.check_track(&job, source))?;
         let location = &source.locate(&run.folder);
         listener.event(Event::Started { location, results: folder.path(), finished: run.is_finished() })?;
 
         let mut session = Session::new(job, folder);
+        session.final_time = Some(self.interval.max(SPELL));
         let (mut latest, mut last_looks) = (None::<Outcome>, 0);
         let ending = loop {
             let mut pause = self.interval;
@@ -139,11 +143,15 @@ impl Watch {
                     let (run, descriptions) = &*found;
                     self.check_rule(&session.job, descriptions.found())?;
                     pace.see(run);
-                    if let Some(outcome) = poller.score(&mut session, Look { source, run, descriptions }, listener)? {
+                    let look = Look::new(source, run, descriptions, session.job.laps.drives());
+                    if let Some(outcome) = poller.score(&mut session, look, listener)? {
                         listener.event(Event::Scored(&outcome))?;
                         if outcome.summary.is_some() {
                             latest = Some(outcome);
                         }
+                    }
+                    if poller.is_racing && !listener.stopped() {
+                        continue;
                     }
                     let is_met = |summary: &&Summary| self.until.is_some_and(|rule| rule.is_met(summary));
                     match latest.as_ref().and_then(|latest| latest.summary.as_ref()).filter(is_met) {
@@ -174,7 +182,9 @@ impl Watch {
             let problem = "is one file, which will not grow; use drceval score, or watch the run's folder";
             return Err(Error::input(source.named(), problem));
         }
-        job.laps.check()?;
+        if job.laps.drives() {
+            job.laps.named_tracks()?;
+        }
         self.check_rule(job, job.description.as_ref())?;
         self.until.map_or(Ok(()), |rule| rule.check_track(job, source))?;
         self.out.iter().chain(&job.keep.all).try_for_each(|path| refuse_misplaced(path, source, &job.labels))?;

@@ -26,10 +26,26 @@ pub enum Fault {
     Immobilised,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+/// How a lap ended. As a number, and when it is stored, it is the percentage that was covered.
+#[derive(Clone, Copy, Debug, PartialEq, serde::Serialize, serde::Deserialize)]
+#[serde(from = "f64", into = "f64")]
 pub enum Ending {
+    /// All of it was driven.
     Finished,
-    TimedOut,
+    /// It ran out of time, this many percent of the way round.
+    TimedOut(f64),
+}
+
+impl From<f64> for Ending {
+    fn from(covered: f64) -> Self {
+        if covered >= 100.0 { Self::Finished } else { Self::TimedOut(covered.max(0.0)) }
+    }
+}
+
+impl From<Ending> for f64 {
+    fn from(ending: Ending) -> Self {
+        if let Ending::TimedOut(covered) = ending { covered } else { 100.0 }
+    }
 }
 
 /// Where a step left the car, before any reset.
@@ -99,13 +115,8 @@ impl<'a> Episode<'a> {
     }
 
     pub fn ending(&self) -> Option<Ending> {
-        if self.progress >= 100.0 {
-            Some(Ending::Finished)
-        } else if f64::from(self.steps) * self.car.step_s() * SLOWEST_M_PER_S >= self.lap_m {
-            Some(Ending::TimedOut)
-        } else {
-            None
-        }
+        let is_late = f64::from(self.steps) * self.car.step_s() * SLOWEST_M_PER_S >= self.lap_m;
+        (self.progress >= 100.0 || is_late).then(|| self.progress.into())
     }
 
     /// Drives for one frame, and then applies the rules. Finishing the lap outranks every other.
@@ -198,7 +209,7 @@ mod tests {
     fn each_other_rule_has_its_case() {
         let route = circle(3.0);
         let (crawl, faults) = lap(&route, 0.0, follow(&route, 0.1));
-        assert_eq!((crawl.ending(), faults.len()), (Some(Ending::TimedOut), 0));
+        assert_eq!((crawl.ending(), faults.len()), (Some(Ending::TimedOut(crawl.progress)), 0));
         assert!((crawl.progress - 41.0).abs() < 2.0, "{}", crawl.progress);
         assert_eq!(lap(&route, 0.0, |_| Command::default()).1[0], Fault::Immobilised);
         let wide = Route::along((0..=40).map(|at| Pose::default().moved(f64::from(at), 0.0, 0.0)), 4.0);

@@ -124,6 +124,11 @@ impl Route {
         Self::new(self.rows.iter().rev().copied().collect())
     }
 
+    /// Seen from above, by the sign of its area. `None` if it has two ends.
+    pub fn is_clockwise(&self) -> Option<bool> {
+        self.closed.then(|| self.centre.points.array_windows().map(|[a, b]| a.perp_dot(*b)).sum::<f64>() < 0.0)
+    }
+
     /// The mean distance between the borders.
     pub fn width(&self) -> f64 {
         self.rows.iter().map(|[_, a, b]| a.distance(*b)).sum::<f64>() / self.rows.len() as f64

@@ -9,7 +9,7 @@ use super::route::Route;
 use super::texture::Texture;
 
 /// The two generations of Gazebo, which light the same files differently.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Generation {
     Classic,
     Harmonic,

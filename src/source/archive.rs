@@ -148,7 +148,9 @@ impl Archive {
         }
         let mut member =
             Member { size, stamp: String::new(), written_ns: written_s.saturating_mul(1_000_000_000), held: None };
-        let is_bulk = files::has_extension(&key, &["csv", "mp4", "pkl"]) || files::name(&key).contains(".ckpt.");
+        // The first trace shows which simulator trained the run.
+        let is_bulk = files::has_extension(&key, &["csv", "mp4", "pkl"]) && !key.ends_with("0-iteration.csv")
+            || files::name(&key).contains(".ckpt.");
         if size <= MAX_MODEL_BYTES && (!is_bulk || super::Format::of(&key).is_some()) {
             // Reading past its end has its checksum verified.
             let mut bytes = Vec::with_capacity(size as usize + 1);

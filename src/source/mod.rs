@@ -13,7 +13,8 @@ use bytes::Bytes;
 pub use self::layout::{Checkpoint, Run};
 pub(crate) use self::layout::{Format, step_of, weight_names};
 pub use self::s3::S3Options;
-pub use self::trainer::params::TrainingParams;
+pub use self::trainer::settings::{Direction, Origin, Shell, Sourced};
+pub(crate) use self::trainer::settings::{OwnTrack, RunSettings};
 use crate::{Error, Result, files};
 
 /// A file in a [`Store`].

@@ -5,7 +5,7 @@ use crate::common::*;
 const YARD: &str = "--track yard --worlds testdata/worlds";
 
 /// With these checkpoints of the bundled run in `run/`, numbered from 1.
-fn desk_with(steps: &[u64]) -> Desk {
+pub fn desk_with(steps: &[u64]) -> Desk {
     let desk = Desk::driving();
     desk.copy(testdata("example-run/model_metadata.json"), "run/model_metadata.json");
     for (at, step) in steps.iter().enumerate() {
@@ -14,7 +14,7 @@ fn desk_with(steps: &[u64]) -> Desk {
     desk
 }
 
-fn summary(desk: &Desk, results: &str) -> serde_json::Value {
+pub fn summary(desk: &Desk, results: &str) -> serde_json::Value {
     json(desk.path(results).join("summary.json"))
 }
 
@@ -23,7 +23,10 @@ fn the_bundled_run_learns_to_drive_and_overfits_on_one_screen() {
     let desk = Desk::driving();
     let printed = desk.ok("score --model testdata/example-run --out out").stdout;
     assert!(printed.lines().count() <= 30 && printed.lines().all(|line| line.chars().count() <= 80), "{printed}");
-    assert_has(&printed, &["Recommended for your race", "bean, forward, with the harmonic car", "Crossover at step"]);
+    assert_has(
+        &printed,
+        &["Recommended for your race", "bean, anticlockwise (from training_params.yaml)", "Crossover at step"],
+    );
     let (summary, scores) = (summary(&desk, "out"), desk.csv("out/scores.csv"));
     let pick = summary["recommended"]["step"].as_u64().unwrap() as usize;
     let (times, clean) = (scores.numbers("race_time"), scores.numbers("clean_laps"));
@@ -48,7 +51,9 @@ fn the_tables_follow_from_the_laps_on_any_number_of_threads() {
     let mut desk = desk_with(&[1, 6]);
     for threads in ["1", "3"] {
         desk.variables = vec![("RAYON_NUM_THREADS", threads.into())];
-        desk.ok(&format!("drive --model run --track wave --direction both --starts 2 --penalty 5 --out {threads}"));
+        desk.ok(&format!(
+            "drive --model run --track wave --direction both --starts 2 --budget 0 --penalty 5 --out {threads}"
+        ));
     }
     assert!(desk.read("1/laps.csv") == desk.read("3/laps.csv"));
     let (laps, scores) = (desk.csv("1/laps.csv"), desk.csv("1/scores.csv"));
@@ -65,51 +70,102 @@ fn the_tables_follow_from_the_laps_on_any_number_of_threads() {
 
 #[test]
 fn laps_are_kept_and_are_never_used_for_another_race() {
-    let desk = desk_with(&[1, 6]);
-    desk.ok("score --model run --labels LABELS --out out");
-    assert_eq!(summary(&desk, "out")["recommended"]["basis"], "stills");
-    let without = desk.ok("score --model run --labels LABELS --out out").stdout;
-    assert!(without.contains("Best on these frames") && !without.contains("Recommended"), "{without}");
-
-    desk.ok("drive --model run --track bean --starts 2 --out out");
-    let (laps, accuracy) = (desk.read("out/laps.csv"), desk.csv("out/scores.csv").numbers("accuracy"));
-    assert!(!desk.path("out/earlier").exists());
+    let (desk, drive) = (desk_with(&[1, 6]), "drive --model run --track bean --starts 2 --budget 0 --out out");
+    desk.ok(drive);
+    let laps = desk.read("out/laps.csv");
     desk.rename("run/model_1.onnx", "away/model_1.onnx");
-    desk.ok("score --model run --labels LABELS --out out");
-    assert_eq!(summary(&desk, "out")["recommended"]["basis"], "laps");
-    assert_eq!((desk.read("out/laps.csv"), desk.csv("out/scores.csv").numbers("accuracy")), (laps.clone(), accuracy));
-
-    let other_car = desk.ok("drive --model run --track bean --starts 2 --car classic --out out");
-    assert_has(&other_car.stderr, &["another race", "leaves out 1 checkpoint"]);
+    assert_has(&desk.ok(&format!("{drive} --car classic")).stderr, &["another race"]);
     assert_eq!(
         (desk.csv("out/laps.csv").text("step"), desk.read("out/earlier/1/laps.csv")),
         (vec!["2"; 2], laps.clone())
     );
-    desk.ok("drive --model run --track bean --starts 2 --out out");
+    desk.ok(drive);
     assert!(desk.read("out/laps.csv") == laps);
 
     desk.write("run/model_metadata.json", desk.read("run/model_metadata.json").replace("1.3", "0.9"));
-    desk.ok("drive --model run --track bean --starts 2 --out out");
+    desk.ok(drive);
     assert!(desk.csv("out/laps.csv").0.len() == 2 && !laps.contains(desk.read("out/laps.csv").lines().last().unwrap()));
 }
 
 #[test]
-fn a_run_races_on_its_own_track_or_says_how_to_get_it() {
-    let mut desk = desk_with(&[6]);
-    let race = |desk: &Desk| {
-        let notes = desk.ok("drive --model run --starts 1 --out out").stderr;
-        (summary(desk, "out")["race"].clone(), notes)
-    };
-    desk.variables = vec![("DR_WORLD_NAME", "Oval_track".into())];
-    let (fallback, notes) = race(&desk);
-    assert_has(&notes, &["drceval tracks fetch Oval_track"]);
-    assert_eq!((&fallback["purpose"], desk.csv("out/laps.csv").0.len()), (&"all_rounder".into(), 16));
-    desk.fails("watch --model run --until plateau", &["drceval tracks fetch Oval_track"]);
+fn frames_and_laps_leave_each_other_alone() {
+    let (desk, drive) = (desk_with(&[1, 6]), "drive --model run --track bean --starts 2 --budget 0 --out out");
+    desk.copy(testdata("../labels"), "set");
+    let score = "score --model run --labels set --straight-within 25 --out out";
+    let alone = desk.ok(score).stdout;
+    assert!(alone.contains("Best on these frames") && !alone.contains("Recommended"), "{alone}");
+    let accuracy = desk.csv("out/scores.csv").numbers("accuracy");
+    desk.remove("out/summary.json");
+    desk.ok(drive);
+    assert_eq!((desk.csv("out/scores.csv").numbers("accuracy"), desk.names("out/earlier")), (accuracy.clone(), vec![]));
+    let laps = desk.read("out/laps.csv");
+    assert_eq!((desk.ok(score).stdout, desk.read("out/earlier/1/laps.csv")), (alone, laps));
 
-    desk.write("run/training_params.yaml", "WORLD_NAME: \"boot\"\nREVERSE_DIR: 'True'\n");
-    let (own, _) = race(&desk);
-    assert_eq!([&own["purpose"], &own["venues"][0]["track"], &own["direction"]], ["your_race", "boot", "reverse"]);
-    desk.fails("drive --model run --track reinvent_bsae", &["did you mean reinvent_base"]);
+    desk.ok(&format!("{drive} --straight-within 5"));
+    assert_ne!(desk.csv("out/scores.csv").numbers("accuracy"), accuracy);
+    desk.ok(score);
+    desk.write("set/eval.csv", "image,label\nwood/002.png,S");
+    desk.ok(drive);
+    assert_eq!(desk.csv("out/scores.csv").text("accuracy"), [""; 2]);
+    assert_eq!(desk.csv("out/earlier/4/scores.csv").numbers("accuracy"), accuracy);
+}
+
+#[test]
+fn the_pick_follows_from_all_the_laps_shown_whatever_came_before() {
+    let (desk, drive) = (desk_with(&[4, 6, 5]), "drive --model run --track bean --budget 40");
+    let printed = desk.ok(&format!("{drive} --out fresh")).stdout;
+    assert_has(&printed, &["The budget of 40 laps is spent", "would take about --budget"]);
+    desk.ok("drive --model run --track bean --budget 90 --out used");
+    desk.ok(&format!("{drive} --out used"));
+    for table in ["scores.csv", "laps.csv", "final.csv"] {
+        assert_eq!(desk.read(&format!("used/{table}")), desk.read(&format!("fresh/{table}")));
+    }
+    let laps = [desk.csv("fresh/laps.csv").0, desk.csv("fresh/final.csv").0].concat();
+    let mean = |step: &str| {
+        let times = Csv(laps.iter().filter(|lap| lap["step"] == step).cloned().collect()).numbers("race_time");
+        times.iter().sum::<f64>() / times.len() as f64
+    };
+    let means = ["1", "2", "3"].map(mean);
+    assert_close(&desk.csv("fresh/scores.csv").numbers("race_time"), &means, 1e-5, "race time");
+    let pick = summary(&desk, "fresh")["recommended"]["step"].as_u64().unwrap() as usize;
+    assert!(laps.len() == 3 * 8 + 40 && means.iter().all(|&time| time >= means[pick - 1]));
+}
+
+#[test]
+fn a_hopeless_checkpoint_is_given_up_unless_the_starts_are_named() {
+    let desk = desk_with(&[6]);
+    desk.write("run/model_2.onnx", straight(0.5));
+    desk.rename("run/model_2.onnx", "other/model_2.onnx");
+    desk.copy("run/model_metadata.json", "other/model_metadata.json");
+    for (options, laps) in [("--out few", [8.0, 2.0]), ("--starts 8 --out all", [8.0, 8.0])] {
+        let printed = desk.ok(&format!("drive --model run --model other --track bean {options}")).stdout;
+        assert_has(&printed, &["run/model_1.onnx, with", "clearly ahead of every other"]);
+        assert_eq!(desk.csv(&format!("{}/scores.csv", options.rsplit(' ').next().unwrap())).numbers("laps"), laps);
+    }
+}
+
+#[test]
+fn a_league_has_a_final_on_the_track_that_its_runs_share_and_outlives_a_vanished_file() {
+    use drceval::run::{LapOptions, League, Silent};
+    let desk = desk_with(&[4, 6, 5]);
+    desk.write("run/training_params.yaml", "WORLD_NAME: bean");
+    let mut league = League::default();
+    league.enter(drceval::source::Source::open(&desk.path("run"), &Default::default()).unwrap(), None).unwrap();
+    desk.remove("run/model_3.onnx");
+    let sheets = league.race(&LapOptions { budget: Some(16), ..LapOptions::default() }, &Silent).unwrap();
+    assert_eq!(
+        Vec::from_iter(sheets.iter().map(|sheet| (sheet.times.laps(), sheet.is_present()))),
+        [(16, true), (16, true), (0, false)]
+    );
+
+    desk.ok("drive --model run/model_1.onnx --model run/model_2.onnx --budget 16 --out out");
+    assert_eq!(desk.csv("out/final.csv").text("track"), ["bean"; 16]);
+    assert_close(
+        &desk.csv("out/scores.csv").numbers("race_time"),
+        &[0, 1].map(|at| sheets[at].times.mean()),
+        1e-6,
+        "times",
+    );
 }
 
 #[test]
@@ -131,13 +187,13 @@ fn archives_race_each_other() {
     for kind in ["sac", "keras3-discrete"] {
         desk.ok(&format!("package --model testdata/kinds/{kind}/model_1.pb --out cars/{kind}.tar.gz"));
     }
-    let printed = desk.ok(&format!("drive --model cars {YARD} --starts 2 --traces")).stdout;
+    let printed = desk.ok(&format!("drive --model cars {YARD} --starts 2 --budget 4 --traces")).stdout;
     assert_has(&printed, &["sac.tar.gz", "keras3-discrete.tar.gz", "95% interval", "resets"]);
     assert_eq!(desk.names("drceval-results/race/traces"), ["keras3-discrete", "sac"]);
     assert_eq!(desk.names("cars").len(), 2);
 
     desk.write("cars/half.tar.gz", &desk.bytes("cars/sac.tar.gz")[..5000]);
-    desk.fails(&format!("drive --model cars {YARD} --starts 1 --out again"), &["half.tar.gz"]);
+    desk.fails(&format!("drive --model cars {YARD} --starts 1 --budget 0 --out again"), &["half.tar.gz"]);
     assert_eq!(desk.csv("again/laps.csv").text("checkpoint"), ["keras3-discrete.tar.gz", "sac.tar.gz"]);
 }
 

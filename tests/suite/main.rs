@@ -13,6 +13,8 @@ mod limits;
 mod lineage;
 mod models;
 mod operators;
+mod own_race;
+mod picks;
 mod places;
 mod plateau;
 mod real;

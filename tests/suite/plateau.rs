@@ -1,6 +1,7 @@
 //! How often the plateau rule stops a run early, and what that costs. `--nocapture` prints the published table.
 
 use drceval::metrics::plateau::{PATIENCE, plateau};
+use drceval::metrics::times::Times;
 use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 
@@ -28,10 +29,13 @@ pub fn study(name: &str, run: impl Fn(&mut ChaCha8Rng) -> Vec<Skill>) -> [f64; 3
         let skills = run(&mut rng);
         let driven: Vec<(Vec<f64>, Vec<bool>)> =
             skills.iter().map(|&skill| laps(skill, STARTS, &mut rng).into_iter().unzip()).collect();
-        let rows: Vec<_> =
-            driven.iter().zip(0..).map(|((times, clean), step)| (step, &times[..], clean.contains(&true))).collect();
+        let rows: Vec<_> = driven
+            .iter()
+            .zip(0..)
+            .map(|((times, clean), step)| (step, Times::of(times, 1), clean.contains(&true)))
+            .collect();
         let waits: Vec<usize> =
-            (1..=rows.len()).map(|seen| plateau(&rows[..seen], STARTS, 1).map_or(0, |found| found.waited)).collect();
+            (1..=rows.len()).map(|seen| plateau(&rows[..seen], 1).map_or(0, |found| found.waited)).collect();
         let best =
             |some: &[Skill]| some.iter().map(|(seconds, resets)| seconds + 3.0 * resets).fold(f64::MAX, f64::min);
         for (total, patience) in totals.iter_mut().zip(PATIENCES) {

@@ -184,8 +184,7 @@ fn laps_pick_what_gazebo_does_for_each_car() {
         ));
         json(desk.path(car).join("summary.json"))["recommended"].clone()
     };
-    let classic = pick("classic");
-    assert!(classic["step"] != 15 && !classic["tied"].to_string().contains("model_15"), "{classic}");
+    assert_eq!(pick("classic")["step"], 48);
     assert_eq!(pick("harmonic")["step"], 15);
 }
 

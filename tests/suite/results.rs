@@ -238,7 +238,7 @@ fn a_damaged_record_is_reported() {
     desk.remove("run/model_1.onnx");
     assert_has(&desk.ok(SCORE).stderr, &["is damaged", "outputs of model_1.onnx", "earlier/1"]);
     assert_eq!((desk.steps("out"), desk.steps("out/earlier/1")), (vec![2], vec![1, 2]));
-    desk.write("out/.drceval/ledger.json", r#"{"format": 3}"#);
+    desk.write("out/.drceval/ledger.json", r#"{"format": 99, "runs": [], "keep_folders": []}"#);
     desk.fails(SCORE, &["ledger.json", "newer drceval"]);
 }
 

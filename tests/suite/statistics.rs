@@ -1,10 +1,8 @@
 //! Intervals and ties, against SciPy and by simulation. `--nocapture` prints the measured rates.
 
 use drceval::metrics::bootstrap::Bootstrap;
-use drceval::metrics::laps::{Times, interval};
-use drceval::metrics::rank::{spearman, spearman_interval};
-use drceval::metrics::summary::Row;
-use drceval::metrics::{Confusion, Ranking, Scorecard, Scores, TieBreak, credit, ties};
+use drceval::metrics::correlation::{spearman, spearman_interval};
+use drceval::metrics::{Confusion, Scorecard, Scores, credit, ties};
 use drceval::policy::Level;
 use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
@@ -137,60 +135,4 @@ fn intervals_still_cover_with_repeated_pictures_and_with_a_rare_direction() {
         println!("{counts:?} × {copies}, skill {skill}: coverage {:.3}", covered as f64 / 500.0);
         assert!(covered >= 470, "{counts:?}: {covered}");
     }
-}
-
-#[test]
-fn equally_fast_checkpoints_seldom_yield_a_lone_winner_and_their_intervals_cover() {
-    let mut rng = ChaCha8Rng::seed_from_u64(4);
-    for (resets, (groups, starts)) in
-        [0.1, 1.0, 6.0].into_iter().flat_map(|resets| [(resets, (1, 8)), (resets, (1, 4)), (resets, (16, 1))])
-    {
-        for checkpoints in [2, 3, 20] {
-            let (rows, mut lone, mut covered) = (vec![Row::default(); checkpoints], 0, 0);
-            for _ in 0..2000 {
-                let mut round = || {
-                    Vec::from_iter(
-                        crate::plateau::laps((10.0, resets), groups * starts, &mut rng).iter().map(|lap| lap.0),
-                    )
-                };
-                let mut times: Vec<Times> =
-                    rows.iter().map(|_| Times { heats: round(), decider: Vec::new() }).collect();
-                Ranking::finalists(&times, starts).into_iter().for_each(|at| times[at].decider = round());
-                lone += usize::from(Ranking::by_laps(&rows, &times, starts, false).tied.is_empty());
-                let [low, high] = interval(&times[0].heats, starts).unwrap();
-                covered += usize::from((low..=high).contains(&(10.0 + 3.0 * resets)));
-            }
-            println!(
-                "{resets} resets, {groups} × {starts} laps, {checkpoints} checkpoints: {lone} lone winners and {covered} covered in 2000"
-            );
-            assert!(lone <= 100 && covered >= 1500);
-        }
-    }
-}
-
-#[test]
-fn a_tie_on_laps_goes_to_the_users_frames_and_then_to_the_trainer() {
-    let row = |balanced: f64, completion: f64| {
-        let scores = Scores { balanced_accuracy: Some(balanced), ..Scores::default() };
-        Row { scores, evaluation_completion: Some(completion), ..Row::default() }
-    };
-    let rows = [row(0.5, 50.0), row(0.7, 40.0), row(0.6, 90.0), row(0.9, 99.0)];
-    let heats = [[9.0, 12.0, 9.0, 9.0], [12.0, 9.5, 9.0, 9.0], [9.0, 9.0, 12.0, 9.9], [30.0, 31.0, 30.0, 29.0]];
-    let times = heats.map(|heats| Times { heats: heats.into(), decider: Vec::new() });
-    let [own, builtin] = [true, false].map(|own_frames| Ranking::by_laps(&rows, &times, 4, own_frames));
-    assert_eq!((own.order, own.tie_break), (vec![1, 2, 0, 3], Some(TieBreak::Frames)));
-    assert_eq!((builtin.order, builtin.tie_break), (vec![2, 0, 1, 3], Some(TieBreak::Completion)));
-
-    // These few laps prove nothing, but the second is 40% slower.
-    let times =
-        [[10.0, 10.0, 10.0], [10.0, 13.0, 19.0]].map(|heats| Times { heats: heats.into(), decider: Vec::new() });
-    let ranking = Ranking::by_laps(&rows[..2], &times, 3, true);
-    assert_eq!((ranking.order, ranking.tied, ranking.tie_break), (vec![0, 1], vec![1], None));
-}
-
-#[test]
-fn a_leader_that_has_not_driven_the_final_is_not_passed_over() {
-    let earlier = Times { heats: vec![10.0, 16.0, 13.0], decider: vec![13.0, 13.0, 13.0] };
-    let times = [earlier, Times { heats: vec![13.0, 10.0, 10.0], decider: Vec::new() }];
-    assert_eq!(Ranking::by_laps(&[Row::default(), Row::default()], &times, 3, false).order, [1, 0]);
 }

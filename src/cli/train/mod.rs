@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 #[cfg(feature = "train")]
 pub use self::study::run;
-use super::options::{at_least_one, within};
+use super::values::{at_least_one, within};
 
 /// Clone a policy from labelled frames, writing an ONNX checkpoint every epoch
 #[derive(clap::Args)]

@@ -2,7 +2,7 @@
 
 mod logs;
 mod metrics;
-pub mod params;
+pub mod settings;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};

@@ -1,0 +1,119 @@
+//! The options that say where and how to drive.
+
+use std::path::PathBuf;
+
+use clap::{Args, ValueEnum};
+
+use super::values::{variable, within};
+use crate::run::{LapMode, LapOptions};
+use crate::sim::vehicle::Car;
+use crate::sim::world::Catalogue;
+use crate::source::{Direction, Shell};
+
+#[derive(Args)]
+pub struct WorldsOption {
+    /// A folder with the simulator's worlds/, models/, meshes/ and routes/ [default: $DRCEVAL_WORLDS]
+    #[arg(long, value_name = "DIR", global = true)]
+    worlds: Option<PathBuf>,
+}
+
+impl WorldsOption {
+    pub fn folder(&self) -> Option<PathBuf> {
+        self.worlds.clone().or_else(|| variable("DRCEVAL_WORLDS").map(PathBuf::from))
+    }
+
+    pub fn catalogue(&self) -> crate::Result<Catalogue> {
+        Catalogue::new(self.folder().as_deref())
+    }
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+pub enum CarName {
+    /// Gazebo Classic, for metadata versions up to 4
+    Classic,
+    /// Gazebo Classic, for version 5
+    ClassicV5,
+    /// Gazebo Harmonic, for versions 5 and 6
+    Harmonic,
+}
+
+impl From<CarName> for Car {
+    fn from(name: CarName) -> Self {
+        match name {
+            CarName::Classic => Self::Classic,
+            CarName::ClassicV5 => Self::ClassicV5,
+            CarName::Harmonic => Self::Harmonic,
+        }
+    }
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum DirectionName {
+    /// In the route's own order
+    Forward,
+    Reverse,
+    Both,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Laps")]
+pub struct LapArgs {
+    /// A built-in track, an official world, or a route .npy. May be repeated [default: the run's own, or built-in ones]
+    #[arg(long, value_name = "NAME")]
+    track: Vec<String>,
+    #[command(flatten)]
+    worlds: WorldsOption,
+    /// Which way round [default: as the run trained, or else forward]
+    #[arg(long, value_enum, ignore_case = true)]
+    direction: Option<DirectionName>,
+    /// Laps of the heats for each track and direction, from starts spread evenly round it [default: up to 8]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=1000))]
+    starts: Option<u16>,
+    /// The most laps, in all, that the leaders drive after the heats. 0 ranks on the heats alone [default: a few hundred]
+    #[arg(long, value_name = "LAPS", value_parser = clap::value_parser!(u32).range(0..=100_000))]
+    budget: Option<u32>,
+    /// The car, with its simulator's lighting [default: by the metadata's version]
+    #[arg(long, value_enum, ignore_case = true)]
+    car: Option<CarName>,
+    /// Added for each reset [default: as the run's evaluation has it, or else 3]
+    #[arg(long, value_name = "SECONDS", value_parser = within(0.0..=600.0))]
+    penalty: Option<f64>,
+    /// Also write the heats as the simulator's sim-trace CSVs and evaluation JSON
+    #[arg(long)]
+    traces: bool,
+}
+
+impl LapArgs {
+    /// Whether any was given that only makes sense with laps.
+    pub fn are_given(&self) -> bool {
+        !self.track.is_empty()
+            || self.direction.is_some()
+            || self.starts.is_some()
+            || self.budget.is_some()
+            || self.traces
+            || self.car.is_some()
+            || self.penalty.is_some()
+    }
+
+    pub fn options(&self, mode: LapMode) -> LapOptions {
+        LapOptions {
+            mode,
+            tracks: self.track.clone(),
+            worlds: self.worlds.folder(),
+            direction: self.direction.map(|name| match name {
+                DirectionName::Forward => Direction::Forward,
+                DirectionName::Reverse => Direction::Reverse,
+                DirectionName::Both => Direction::Both,
+            }),
+            starts: self.starts.map(usize::from),
+            car: self.car.map(Car::from),
+            budget: self.budget.map(|laps| laps as usize),
+            penalty: self.penalty,
+            shell: Shell::new(
+                std::env::vars_os().filter_map(|(name, value)| name.into_string().ok().zip(value.into_string().ok())),
+            ),
+            traces: self.traces,
+            patience: None,
+        }
+    }
+}

@@ -1,0 +1,144 @@
+//! The part of the verdict that laps give.
+
+use super::{list, span};
+use crate::error::count;
+use crate::metrics::plateau::Plateau;
+use crate::metrics::summary::{Final, Purpose, Race, Row, Settled, Summary};
+use crate::source::{Origin, Sourced};
+
+/// What the laps say, if any were driven.
+pub fn laps(summary: &Summary) -> Vec<String> {
+    let (Some(race), Some(pick), Some((row, _))) = (&summary.race, &summary.recommended, summary.pick()) else {
+        return Vec::new();
+    };
+    let (name, driven) = (&row.checkpoint, &row.driven);
+    let (interval, laps) =
+        (span(driven.race_time_low, driven.race_time_high, 1), count(driven.laps.unwrap_or_default(), "lap"));
+    let time = format!("a race time of {:.1} s{interval} over {laps}", driven.race_time.unwrap_or_default());
+    let mut sentences = vec![match summary.checkpoints.len() {
+        1 => format!("{name} has {time}."),
+        _ => format!("Recommended {}: {name}, with {time}.", question(race)),
+    }];
+    sentences.push(settings(race));
+    if race.purpose == Purpose::EmptyTrack {
+        sentences.push("The run's own race has obstacles or other cars, which are not simulated.".into());
+    }
+    sentences.extend(how_sure(summary, &pick.tied));
+    sentences.extend(gone(summary, row));
+    if driven.clean_laps == Some(0.0) {
+        sentences.push("It drove no lap without a reset, so expect it to leave the track.".into());
+    }
+    if race.purpose == Purpose::AllRounder {
+        sentences.push(
+            "That is the race for an unknown track or a physical one. For a known track, add --track NAME.".into(),
+        );
+    }
+    if let Some(other) = &summary.other_pick {
+        sentences.push(format!(
+            "The last pick {} was {}, on {}.",
+            question(&other.race),
+            other.checkpoint,
+            other.race.describe()
+        ));
+    }
+    sentences.extend(trainers_best(summary, row));
+    if let Some(plateau) = summary.plateau.filter(Plateau::is_reached) {
+        let (waited, step) = (count(plateau.waited, "checkpoint"), plateau.since_step);
+        sentences.push(format!("Plateau: the {waited} since step {step} brought no clear gain in race time."));
+    }
+    sentences
+}
+
+fn question(race: &Race) -> &'static str {
+    match race.purpose {
+        Purpose::YourRace => "for your race",
+        Purpose::EmptyTrack => "for an empty track",
+        Purpose::AllRounder => "as the all-rounder",
+    }
+}
+
+/// Where a setting came from. `flag` is how the user gives it.
+fn origin<T>(setting: &Sourced<T>, flag: &str) -> String {
+    match (&setting.source, setting.origin) {
+        (Some(source), _) if setting.guess => format!("a guess, from {source}"),
+        (Some(source), _) => format!("from {source}"),
+        (None, Origin::Flag) => format!("from {flag}"),
+        (None, _) => "by default".into(),
+    }
+}
+
+fn settings(race: &Race) -> String {
+    let Some(set) = &race.settings else { return format!("The race is on {}.", race.describe()) };
+    let (track, direction) = (origin(&set.track, "--track"), origin(&set.direction, "--direction"));
+    let place = match track == direction {
+        true => format!("{}, {} ({track})", set.track.value, set.direction.value),
+        false => format!("{} ({track}), {} ({direction})", set.track.value, set.direction.value),
+    };
+    let car = format!(
+        "{} car{} ({})",
+        set.car.value,
+        if race.cars().len() > 1 { "s" } else { "" },
+        origin(&set.car, "--car")
+    );
+    format!(
+        "The race is on {place}, with the {car}. A reset adds {} s ({}).",
+        race.penalty,
+        origin(&set.penalty, "--penalty")
+    )
+}
+
+fn how_sure(summary: &Summary, tied: &[String]) -> Option<String> {
+    let (ahead, close) = (
+        "It is clearly ahead of every other".to_owned(),
+        format!("These laps can't tell it apart from {}", list(tied)),
+    );
+    let Some(Final { settled, laps, budget, could_lose, laps_to_settle }) = summary.final_round else {
+        return (!tied.is_empty()).then(|| close + ".");
+    };
+    let are_gone = summary.checkpoints.iter().any(|row| row.available == Some(false));
+    Some(match (settled, could_lose.zip(laps_to_settle)) {
+        (Settled::Parted, _) => ahead + if are_gone { " that can still be had." } else { "." },
+        (Settled::WithinOnePercent, _) => close + ", but none can be over 1% faster.",
+        (Settled::Unfinished, _) => "The race was cut short, so the pick may change. It goes on the next time.".into(),
+        (Settled::OutOfLaps, None) => {
+            format!("{close}, and the budget of {} is spent. Raise --budget.", count(budget, "lap"))
+        }
+        (Settled::OutOfLaps, Some((share, more))) => {
+            // It is an estimate, so one digit will do.
+            let unit = 10usize.pow((laps + more).max(1).ilog10());
+            let (wanted, so_far) = (
+                (laps + more).next_multiple_of(unit),
+                summary.checkpoints.iter().filter_map(|row| row.driven.laps).sum::<usize>(),
+            );
+            format!(
+                "{close}, which could be up to {:.0}% faster. The budget of {} is spent. Settling it would take about \
+                 --budget {wanted}, and {:.1} times as long as this race.",
+                100.0 * share,
+                count(budget, "lap"),
+                (so_far - laps + wanted) as f64 / so_far as f64
+            )
+        }
+    })
+}
+
+fn gone(summary: &Summary, pick: &Row) -> Option<String> {
+    if pick.available == Some(false) {
+        return Some("Its file is gone, and so is that of every other that has raced.".into());
+    }
+    let times = summary.checkpoints.iter().filter_map(|row| Some((row.driven.race_time?, row)));
+    let (time, row) =
+        times.min_by(|a, b| a.0.total_cmp(&b.0)).filter(|(time, _)| Some(*time) < pick.driven.race_time)?;
+    let laps = count(row.driven.laps?, "lap");
+    Some(format!("{} was faster, at {time:.1} s over {laps}, but its file is gone.", row.checkpoint))
+}
+
+fn trainers_best(summary: &Summary, pick: &Row) -> Option<String> {
+    let step = summary.run.trainer_best_step?;
+    Some(match summary.checkpoints.iter().find(|row| row.step == Some(step)) {
+        Some(row) if row == pick => "It is also the trainer's own best.".into(),
+        Some(row) => {
+            format!("The trainer's own best, {}, has a race time of {:.1} s.", row.checkpoint, row.driven.race_time?)
+        }
+        None => format!("The trainer's own best, step {step}, is not among these."),
+    })
+}

@@ -1,0 +1,98 @@
+//! Drives laps. The cars of one entrant go in step, so that its dense layer is read once for all of them.
+
+use rayon::prelude::*;
+
+use super::{Chosen, Lap, Scenario, Start, metadata_version};
+use crate::Result;
+use crate::model::{Engine, LIDAR_RAYS, Model, Observation, Policy};
+use crate::policy::CameraFormat;
+use crate::sim::World;
+use crate::sim::camera::{Camera, STEREO_OFFSET_M};
+use crate::sim::episode::Episode;
+use crate::sim::render::Renderer;
+
+struct Racer<'a> {
+    /// Its place among the laps that were asked for.
+    number: usize,
+    world: &'a World,
+    start: Start,
+    episode: Episode<'a>,
+    chosen: Vec<Chosen>,
+    /// For each eye.
+    greys: Vec<Vec<f32>>,
+    lidar_m: Option<[f32; LIDAR_RAYS]>,
+}
+
+impl Racer<'_> {
+    fn look(&mut self, format: &CameraFormat, has_lidar: bool) {
+        // One for each thread, so that its buffers stay in that core's cache.
+        thread_local!(static RENDERER: std::cell::RefCell<Renderer> = Default::default());
+        let (world, pose, stereo) = (self.world, self.episode.pose(), self.greys.len() == 2);
+        let offsets = if stereo { [STEREO_OFFSET_M, -STEREO_OFFSET_M] } else { [0.0; 2] };
+        for (grey, left_m) in self.greys.iter_mut().zip(offsets) {
+            let camera = Camera { width: format.width, height: format.height, left_m, ..Camera::above(world.floor_m) };
+            RENDERER.with_borrow_mut(|renderer| renderer.draw(&world.stage, &camera, pose).grey(stereo, grey));
+        }
+        self.lidar_m = has_lidar.then(|| world.walls.scan(pose));
+    }
+
+    fn observation(&self) -> Observation<'_> {
+        Observation {
+            grey: &self.greys[0],
+            right_eye: self.greys.get(1).map(Vec::as_slice),
+            lidar_m: self.lidar_m.as_ref(),
+        }
+    }
+
+    /// `None` while it is under way.
+    fn lap(&self, metadata_version: f64) -> Option<Lap> {
+        let (Episode { steps, resets, progress_at_first_reset, .. }, ending) = (&self.episode, self.episode.ending()?);
+        let (progress, chosen) = (progress_at_first_reset.unwrap_or(ending.into()), self.chosen[..].into());
+        Some(Lap { start: self.start, steps: *steps, resets: *resets, progress, ending, metadata_version, chosen })
+    }
+}
+
+/// Drives one lap from each start. The laps are the same on any number of threads. `lap_done` hears of each.
+///
+/// The built-in engine runs the network if it can, since it is the faster on a few frames and repeats itself exactly.
+pub fn drive(
+    model: &Model,
+    trials: &[(Scenario, Start)],
+    threads: usize,
+    lap_done: &(dyn Fn() + Sync),
+) -> Result<Vec<Lap>> {
+    let version = metadata_version(&model.description).map_err(|problem| model.blame(problem))?;
+    let mut policy = Policy::new(model, Engine::Auto, threads)?;
+    let (format, has_lidar) = (&model.binding.spec.observation, !model.binding.lidars.is_empty());
+    let mut waiting = trials.iter().enumerate().map(|(number, (scenario, start))| Racer {
+        number,
+        world: &scenario.world,
+        start: *start,
+        episode: scenario.episode(*start),
+        chosen: Vec::new(),
+        greys: vec![vec![0.0; format.values()]; model.binding.camera.eyes],
+        lidar_m: None,
+    });
+    policy.on_its_threads(|policy| {
+        let (mut racers, mut laps) = (Vec::new(), vec![None; trials.len()]);
+        loop {
+            racers.extend(waiting.by_ref().take(policy.batch_size() - racers.len()));
+            if racers.is_empty() {
+                return Ok(laps.into_iter().flatten().collect());
+            }
+            racers.par_iter_mut().with_max_len(1).for_each(|racer| racer.look(format, has_lidar));
+            let decisions = policy.act(&racers.iter().map(Racer::observation).collect::<Vec<_>>())?;
+            for (racer, decision) in racers.iter_mut().zip(decisions) {
+                let chosen = Chosen {
+                    steering_deg: decision.steering_deg().unwrap_or_default() as f32,
+                    speed: decision.speed().unwrap_or_default() as f32,
+                    action: decision.confidence().map(|_| decision.output as u32),
+                };
+                racer.episode.step(chosen.command(version));
+                racer.chosen.push(chosen);
+                laps[racer.number] = racer.lap(version);
+            }
+            racers.extract_if(.., |racer| laps[racer.number].is_some()).for_each(|_| lap_done());
+        }
+    })
+}

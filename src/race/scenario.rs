@@ -1,0 +1,85 @@
+//! Everything about a lap but who drives it and from where.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use rayon::prelude::*;
+use twox_hash::XxHash3_64;
+
+use super::Start;
+use crate::Result;
+use crate::sim::episode::Episode;
+use crate::sim::route::Route;
+use crate::sim::scenery::Generation;
+use crate::sim::vehicle::Car;
+use crate::sim::world::Track;
+use crate::sim::{self, World};
+
+/// A track, a way round it, a car and a penalty.
+#[derive(Clone)]
+pub struct Scenario {
+    /// The track's name.
+    pub track: String,
+    /// It also sets the lighting.
+    pub car: Car,
+    /// Whether it goes against the route's order.
+    pub reverse: bool,
+    /// Added for each reset.
+    pub penalty_s: f64,
+    /// The id of its course: the simulator's version, the track's files and the car. Laps are filed under it.
+    pub course: String,
+    pub(crate) world: Arc<World>,
+    /// In the order driven.
+    pub(crate) route: Arc<Route>,
+}
+
+impl Scenario {
+    pub(super) fn episode(&self, start: Start) -> Episode<'_> {
+        Episode::new(&self.route, self.car, start.fraction)
+    }
+
+    /// `forward` or `reverse`.
+    pub(crate) fn direction(&self) -> &'static str {
+        if self.reverse { "reverse" } else { "forward" }
+    }
+
+    /// Clockwise or anticlockwise. A route with two ends has only its direction.
+    pub(crate) fn way_round(&self) -> &'static str {
+        self.route
+            .is_clockwise()
+            .map_or(self.direction(), |clockwise| if clockwise { "clockwise" } else { "anticlockwise" })
+    }
+}
+
+/// The worlds that have been loaded, by track and generation, each with a hash of its files.
+#[derive(Default)]
+pub struct Worlds(HashMap<(String, Generation), (Arc<World>, u64)>);
+
+impl Worlds {
+    /// Loads these side by side. An official world needs too much memory for that while it is read.
+    pub fn load(&mut self, tracks: &[Track], generation: Generation) -> Result<()> {
+        let missing = tracks.par_iter().filter(|track| !self.0.contains_key(&(track.name.clone(), generation)));
+        let load = |track: &Track| {
+            let (world, hash) = track.load(generation)?;
+            Ok(((track.name.clone(), generation), (Arc::new(world), hash)))
+        };
+        self.0.extend(missing.map(load).collect::<Result<Vec<_>>>()?);
+        Ok(())
+    }
+
+    pub fn scenario(&mut self, track: &Track, car: Car, reverse: bool, penalty_s: f64) -> Result<Scenario> {
+        self.load(std::slice::from_ref(track), car.generation())?;
+        let (world, hash) = self.0[&(track.name.clone(), car.generation())].clone();
+        let course = XxHash3_64::oneshot(format!("[{},{hash},\"{}\"]", sim::VERSION, car.name()).as_bytes());
+        let route = Arc::new(if reverse { world.route.reversed() } else { world.route.clone() });
+        Ok(Scenario {
+            track: track.name.clone(),
+            car,
+            reverse,
+            penalty_s,
+            course: format!("{course:016x}"),
+            world,
+            route,
+        })
+    }
+}

@@ -1,0 +1,176 @@
+//! The middle of a pass: find each checkpoint's file, run the frames that it has not seen, and race.
+
+use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
+use std::time::{Duration, Instant};
+
+use super::identify::{Identified, Look, load_copy};
+use super::plan::Plan;
+use super::{Observer, Outcome, ResultsFolder, Session};
+use crate::model::{Description, Model, Setup};
+use crate::race::{self, Entrant, Events, Lap, Loader, Scenario, Schedule, Sheet};
+use crate::results::SavedCheckpoint;
+use crate::source::Checkpoint;
+use crate::{Error, Result, files, lanes};
+
+/// A saved checkpoint, and where its file can still be had.
+pub struct Located<'a> {
+    pub saved: SavedCheckpoint,
+    /// In the source.
+    pub listed: Option<(&'a Look<'a>, &'a Checkpoint)>,
+    /// On this machine: a kept copy, or the run's own file while a copy is being scored.
+    pub path: Option<PathBuf>,
+}
+
+impl Located<'_> {
+    pub fn is_available(&self) -> bool {
+        self.listed.is_some() || self.path.is_some()
+    }
+
+    fn size(&self) -> u64 {
+        let on_disk = || Some(std::fs::metadata(self.path.as_ref()?).ok()?.len());
+        self.listed.map(|(_, checkpoint)| checkpoint.file.size).or_else(on_disk).unwrap_or_default()
+    }
+
+    fn load(&self, setup: &Setup) -> Result<Model> {
+        setup.check(match (&self.path, self.listed) {
+            (Some(path), _) => load_copy(path, None, &setup.description)?,
+            (None, Some((look, checkpoint))) => look.load(checkpoint)?,
+            (None, None) => return Err(Error::Missing { file: self.saved.name.clone() }),
+        })
+    }
+
+    /// A file in the source that fails is a failure of the pass. One that has only just gone, or a copy, gets a note.
+    fn report(&self, error: Error, outcome: &mut Outcome) {
+        match (self.listed, error) {
+            (_, Error::Missing { .. }) => {
+                outcome.notes.push(format!("{} was deleted while it was in use.", self.saved.name))
+            }
+            (Some((_, checkpoint)), error) => outcome.failed.push((checkpoint.clone(), error)),
+            (None, error) => outcome.notes.push(format!("A kept copy could not be scored. {error}")),
+        }
+    }
+}
+
+/// Saves laps as they are driven.
+struct Recorder<'a> {
+    folder: &'a ResultsFolder,
+    observer: &'a dyn Observer,
+    /// How long the final may go on, and when it began.
+    time: Option<Duration>,
+    started: OnceLock<Instant>,
+}
+
+impl Events for Recorder<'_> {
+    fn observer(&self) -> &dyn Observer {
+        self.observer
+    }
+
+    fn drove(&self, entrant: &Entrant, course: &str, laps: &[Lap]) -> Result<()> {
+        self.folder.save_laps(entrant, course, laps)
+    }
+
+    fn has_time(&self) -> bool {
+        self.time.is_none_or(|time| self.started.get_or_init(Instant::now).elapsed() < time)
+    }
+}
+
+/// A race whose laps are kept in a results folder.
+pub struct SavedRace<'a> {
+    pub entrants: &'a [Entrant<'a>],
+    pub scenarios: Vec<&'a [Scenario]>,
+    pub schedule: Schedule,
+    /// How long its final may go on for now.
+    pub time: Option<Duration>,
+}
+
+impl SavedRace<'_> {
+    /// Also gives a sentence for each saved record that is damaged.
+    pub fn run(&self, folder: &ResultsFolder, observer: &dyn Observer) -> Result<(Vec<Sheet>, Vec<String>)> {
+        let mut notes = Vec::new();
+        let known =
+            self.entrants.iter().zip(&self.scenarios).map(|(entrant, own)| folder.known_laps(entrant, own, &mut notes));
+        let recorder = Recorder { folder, observer, time: self.time, started: OnceLock::new() };
+        Ok((race::race(self.entrants, &self.scenarios, &self.schedule, known.collect(), &recorder)?, notes))
+    }
+}
+
+impl Session {
+    /// The shown run's checkpoints, by step.
+    pub(super) fn locate<'a>(&mut self, look: Option<&'a Look<'a>>, run: &Identified) -> Result<Vec<Located<'a>>> {
+        let mut keeper = self.folder.keeper(&self.job.keep, look.and_then(|look| look.source.local_folder()))?;
+        let Some(shown) = self.folder.runs().last() else { return Ok(Vec::new()) };
+        let in_source = |saved: &SavedCheckpoint| {
+            let (look, known) = (look?, run.listed.iter().find(|listed| listed.fingerprint == saved.fingerprint));
+            // The files beside a named one have not been read. Loading one shows whether it is the same.
+            let name = known.or(look.source.is_one_checkpoint().then_some(saved)).map(|entry| &entry.name)?;
+            Some((look, look.run.present.iter().find(|file| file.name() == *name)?))
+        };
+        let at_home = |saved: &SavedCheckpoint| {
+            let path = Path::new(&shown.location).join(&saved.name);
+            saved.stamps.contains(&files::stamp_of(&path)?).then_some(path)
+        };
+        let locate = |saved: &SavedCheckpoint| {
+            let listed = in_source(saved);
+            let path = keeper.locate(saved).or_else(|| if listed.is_none() { at_home(saved) } else { None });
+            Located { saved: saved.clone(), listed, path }
+        };
+        Ok(shown.checkpoints.iter().map(locate).collect())
+    }
+
+    /// Runs the still frames through those that have not seen them.
+    pub(super) fn fill_stills(
+        &self,
+        field: &[Located],
+        setup: &Setup,
+        observer: &dyn Observer,
+        outcome: &mut Outcome,
+    ) -> Result<()> {
+        let (job, Some(stills)) = (&self.job, &self.stills) else { return Ok(()) };
+        let is_lacking =
+            |one: &&Located| one.is_available() && !stills.is_done(job, &one.saved.name, &one.saved.fingerprint);
+        let lacking: Vec<&Located> = field.iter().filter(is_lacking).collect();
+        let Some(largest) = lacking.iter().map(|one| one.size()).max() else { return Ok(()) };
+        let (lanes, threads) = lanes::plan(lacking.len(), largest, rayon::current_num_threads());
+        observer.begin(lacking.len() * stills.work());
+        let evaluate = |one: &Located| stills.evaluate(job, &one.load(setup)?, threads, observer);
+        for (one, result) in
+            lanes::map(lanes, lacking, |one| (!observer.stopped()).then(|| (one, evaluate(one)))).into_iter().flatten()
+        {
+            match result {
+                Ok(()) => outcome.scored.extend(one.listed.map(|(_, checkpoint)| checkpoint.clone())),
+                Err(error) => one.report(Error::unless_fatal(error)?, outcome),
+            }
+        }
+        Ok(())
+    }
+
+    /// Gives a sheet for each of `field`.
+    pub(super) fn race(
+        &self,
+        field: &[Located],
+        setup: &Setup,
+        plan: &Plan,
+        observer: &dyn Observer,
+        outcome: &mut Outcome,
+    ) -> Result<Vec<Sheet>> {
+        let controls = Entrant::controls_of(&setup.spec, &Description::parse("", setup.description.as_bytes())?);
+        let has_failed =
+            |one: &Located| one.listed.is_some_and(|(_, file)| outcome.failed.iter().any(|(failed, _)| failed == file));
+        let entrants = Vec::from_iter(field.iter().map(|one| Entrant {
+            name: one.saved.name.clone(),
+            fingerprint: one.saved.fingerprint.clone(),
+            controls,
+            size: one.size(),
+            loader: (one.is_available() && !has_failed(one)).then(|| Box::new(|| one.load(setup)) as Loader),
+        }));
+        let scenarios = vec![&plan.scenarios[..]; entrants.len()];
+        let race = SavedRace { entrants: &entrants, scenarios, schedule: plan.schedule, time: self.final_time };
+        let (sheets, notes) = race.run(&self.folder, observer)?;
+        outcome.notes.extend(notes);
+        for (one, error) in field.iter().zip(&sheets).filter_map(|(one, sheet)| Some((one, sheet.withdrawn.clone()?))) {
+            one.report(error, outcome);
+        }
+        Ok(sheets)
+    }
+}

@@ -1,0 +1,176 @@
+//! A race between any models, with no frames and no ledger.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use super::evaluate::SavedRace;
+use super::lap_files::lap_files;
+use super::plan::Plan;
+use super::summarise::{Entry, Raced, summarise};
+use super::{Job, LapOptions, Observer, Outcome, ResultsFolder};
+use crate::metrics::summary::{Failure, Row, RunInfo, Summary};
+use crate::model::{Description, Descriptions, Model, ModelCache};
+use crate::policy::CameraFormat;
+use crate::race::{self, Entrant, Events, KnownLaps, Loader, Sheet, Worlds, metadata_version};
+use crate::results::{SavedCheckpoint, Tables};
+use crate::source::{Checkpoint, Kind, OwnTrack, RunSettings, Source};
+use crate::{Error, Result, distinct, files};
+
+/// Models that are to race each other, whether or not they are one run.
+///
+/// `examples/race_run.rs` shows it in use.
+#[derive(Default)]
+pub struct League {
+    /// In the order that they were entered.
+    pub entrants: Vec<Entrant<'static>>,
+    /// The checkpoints that can't race, and why.
+    pub failed: Vec<(Checkpoint, Error)>,
+    /// One for each entrant.
+    origins: Vec<Origin>,
+    /// Archives are not held open, since they would all be in memory at once.
+    cache: Arc<ModelCache>,
+}
+
+/// Where an entrant came from.
+struct Origin {
+    checkpoint: Checkpoint,
+    row: Row,
+    metadata_version: f64,
+    run_name: String,
+    location: String,
+    settings: RunSettings,
+}
+
+impl League {
+    /// Enters every checkpoint of the run in `source`. `given` replaces the description found with them.
+    pub fn enter(&mut self, source: Source, given: Option<&Description>) -> Result<()> {
+        let run = source.find_run()?;
+        let (descriptions, settings) =
+            (Descriptions::find(&source, &run, given)?, RunSettings::near(&source, &run.folder));
+        let shared = Arc::new((source, descriptions));
+        let (source, descriptions) = &*shared;
+        for checkpoint in &run.checkpoints {
+            let read = Model::load(source, checkpoint, descriptions).and_then(|model| {
+                Ok((metadata_version(&model.description).map_err(|problem| model.blame(problem))?, model))
+            });
+            let Ok((metadata_version, model)) = read.map_err(|error| self.failed.push((checkpoint.clone(), error)))
+            else {
+                continue;
+            };
+            let base = match (source.kind(), run.checkpoints.len()) {
+                (Kind::Archive, 1) => files::name(Path::new(&source.location())),
+                _ => format!("{}/{}", run.name, checkpoint.name()),
+            };
+            let mut names = std::iter::once(base.clone()).chain((2..).map(|number| format!("{number}/{base}")));
+            let name = names.find(|name| self.entrants.iter().all(|other| other.name != *name)).unwrap_or_default();
+            let loader: Loader = if source.kind() == Kind::Folder {
+                let (shared, checkpoint) = (shared.clone(), checkpoint.clone());
+                Box::new(move || Model::load(&shared.0, &checkpoint, &shared.1))
+            } else {
+                let (cache, held) = (self.cache.clone(), self.cache.hold(&model)?);
+                Box::new(move || cache.load(&held))
+            };
+            let row = Row { checkpoint: name.clone(), step: checkpoint.step, ..SavedCheckpoint::of(&model).row() };
+            let (run_name, location) = (run.name.clone(), source.locate(&run.folder));
+            self.origins.push(Origin {
+                checkpoint: checkpoint.clone(),
+                row,
+                metadata_version,
+                run_name,
+                location,
+                settings: settings.clone(),
+            });
+            let (controls, size) = (Entrant::controls_of(&model.binding.spec, &model.description), model.size());
+            self.entrants.push(Entrant { name, fingerprint: model.fingerprint, controls, size, loader: Some(loader) });
+        }
+        Ok(())
+    }
+
+    /// A plan for each entrant. They differ at most in the car, so a run's own setting counts only if all agree on it.
+    fn plans(&self, options: &LapOptions) -> Result<Vec<Plan>> {
+        let own = Vec::from_iter(
+            self.origins.iter().map(|origin| origin.settings.clone().or(options.shell.settings(&origin.location))),
+        );
+        let mut shared = own.first().cloned().unwrap_or_default();
+        shared.traffic = own.iter().filter_map(|own| own.traffic.clone()).find(|traffic| traffic.value);
+        shared.notes = distinct(own.iter().flat_map(|own| own.notes.clone()));
+        if distinct(own.iter().map(|own| own.penalty_s.as_ref().map(|penalty| penalty.value))).len() > 1 {
+            shared.penalty_s = None;
+        }
+        if distinct(own.iter().map(|own| own.evaluated_on.as_ref().map(|track| &track.value))).len() > 1 {
+            shared.evaluated_on = None;
+        }
+        if distinct(own.iter().map(|own| own.tracks.as_ref().map(|tracks| &tracks.value))).len() > 1 {
+            shared.tracks = None;
+            let advice = |(origin, own): (&Origin, &RunSettings)| {
+                let world = own.tracks.as_ref()?.value.first().map(OwnTrack::world)?;
+                Some(format!(
+                    "{} was trained on {world}. To race them all there, add --track {world}.",
+                    origin.run_name
+                ))
+            };
+            if options.tracks.is_empty() {
+                shared.notes.extend(self.origins.iter().zip(&own).filter_map(advice));
+            }
+        }
+        let mut worlds = Worlds::default();
+        let plan = |(origin, own): (&Origin, RunSettings)| {
+            options.plan(origin.metadata_version, &RunSettings { classic: own.classic, ..shared.clone() }, &mut worlds)
+        };
+        self.origins.iter().zip(own).map(plan).collect()
+    }
+
+    /// Races them, and gives each entrant's laps. Nothing is written.
+    pub fn race(&self, options: &LapOptions, events: &dyn Events) -> Result<Vec<Sheet>> {
+        let plans = self.plans(options)?;
+        let Some(first) = plans.first() else { return Ok(Vec::new()) };
+        let scenarios = Vec::from_iter(plans.iter().map(|plan| &plan.scenarios[..]));
+        race::race(&self.entrants, &scenarios, &first.schedule, vec![KnownLaps::new(); plans.len()], events)
+    }
+
+    /// Races them with the laps saved in `folder`, and publishes the leaderboard there.
+    pub fn publish(self, job: &Job, folder: &mut ResultsFolder, observer: &dyn Observer) -> Result<Outcome> {
+        let plans = self.plans(&job.laps)?;
+        let mut outcome = Outcome { folder: folder.path().into(), failed: self.failed, ..Outcome::default() };
+        let Some(Plan { race, schedule, .. }) = plans.first() else { return Ok(outcome) };
+        let scenarios = plans.iter().map(|plan| &plan.scenarios[..]).collect();
+        let sheets;
+        (sheets, outcome.notes) =
+            SavedRace { entrants: &self.entrants, scenarios, schedule: *schedule, time: None }.run(folder, observer)?;
+        let mut entries = Vec::new();
+        for (origin, sheet) in self.origins.into_iter().zip(&sheets) {
+            outcome.failed.extend(sheet.withdrawn.clone().map(|error| (origin.checkpoint, error)));
+            entries.extend(
+                Some(Entry { row: origin.row, is_available: true, sheet: Some(sheet) }).filter(Entry::has_laps),
+            );
+        }
+        if entries.is_empty() {
+            return Ok(outcome);
+        }
+
+        let (mut race, mut notes) = (race.clone(), distinct(plans.iter().flat_map(|plan| plan.notes.clone())));
+        race.venues = distinct(plans.iter().flat_map(|plan| plan.race.venues.clone()));
+        let cars = Vec::from_iter(race.cars().into_iter().map(|car| car.name())).join(" and ");
+        if let Some(settings) = race.settings.as_mut().filter(|settings| settings.car.value != cars) {
+            (settings.car.value, settings.car.source) = (cars, Some("each model's own settings".into()));
+            notes.push("Each model drove its own metadata's car. To race them all in one, add --car.".into());
+        }
+        let run = RunInfo {
+            name: RunInfo::LEAGUE.into(),
+            id: RunInfo::LEAGUE.into(),
+            location: String::new(),
+            description: serde_json::Value::Null,
+            observation: CameraFormat::CAMERA,
+            trainer_best_step: None,
+            trainer_last_step: None,
+        };
+        let summary =
+            summarise(job, run, &entries, Some(Raced { race: &race, schedule: *schedule, notes: &notes }), None);
+        let summary = Summary { failed: outcome.failed.iter().map(Failure::of).collect(), ..summary };
+        let sheets = Vec::from_iter(entries.iter().filter_map(|entry| entry.sheet));
+        let extras = lap_files(folder, &summary, &sheets, job.laps.traces)?;
+        let tables = Tables { summary: &summary, digest: 0, stills: None, sheets: &sheets, extras };
+        outcome.blocked = folder.publish(Path::new(""), &tables, &mut outcome.notes)?;
+        Ok(Outcome { summary: Some(summary), ..outcome })
+    }
+}
