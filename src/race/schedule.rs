@@ -10,9 +10,11 @@ use crate::metrics::times::Times;
 const FIRST_TRIALS: usize = 2;
 /// It is hopeless if each of those takes this many times as long as the leader's mean.
 const HOPELESS: f64 = 2.0;
-/// The default budget is this many laps for each in the heats, and as many again as the leader drives in `FINAL_S`.
-const FINAL_LAPS_PER_HEAT: f64 = 1.5;
+/// The default budget has this many laps for each in the heats. On top come as many as the leader drives in `FINAL_S`,
+/// or in a crowded field, `LAPS_PER_RIVALS_HEAT` for each that its rivals drove in the heats.
+const LAPS_PER_HEAT: f64 = 1.5;
 const FINAL_S: f64 = 2000.0;
+const LAPS_PER_RIVALS_HEAT: usize = 2;
 /// Fewer laps than this at once would not share the cost of reading a network's weights.
 const LEAST_LAPS: usize = 8;
 
@@ -72,12 +74,12 @@ impl Schedule {
         })
     }
 
-    /// The leader and the most threatening third of its rivals each drive a quarter as much again.
+    /// The leader and the most threatening sixth of its rivals each drive a quarter as much again.
     fn final_round(&self, times: &[Option<&Times>]) -> Option<Round> {
         let (Standings { order, rivals, .. }, mut trials) = (self.standings(times), trials_of(times));
         let scenarios = times[*order.first()?]?.scenarios();
         let laps_ahead = self.budget(times).saturating_sub(self.spent(times));
-        let threats = rivals.iter().take(rivals.len().div_ceil(3)).map(|rival| rival.at);
+        let threats = rivals.iter().take(rivals.len().div_ceil(6)).map(|rival| rival.at);
         let drivers: Vec<usize> = std::iter::once(order[0]).chain(threats).take(laps_ahead / scenarios).collect();
         for &at in &drivers {
             let wanted = (trials[at] / 4).max(LEAST_LAPS.div_ceil(scenarios)).next_multiple_of(self.starts);
@@ -102,10 +104,12 @@ impl Schedule {
 
     fn budget(&self, times: &[Option<&Times>]) -> usize {
         self.budget.unwrap_or_else(|| {
-            let heats: Vec<Times> = times.iter().flatten().map(|times| times.first(self.starts)).collect();
+            let heats = Vec::from_iter(times.iter().flatten().map(|times| times.first(self.starts)));
+            let Standings { order, rivals, .. } = self.standings(&Vec::from_iter(heats.iter().map(Some)));
+            let for_leader = order.first().map_or(0.0, |&leader| FINAL_S / heats[leader].driving_s());
+            let for_rivals: usize = rivals.iter().map(|rival| LAPS_PER_RIVALS_HEAT * heats[rival.at].laps()).sum();
             let laps: usize = heats.iter().map(Times::laps).sum();
-            let leader = heats.iter().filter(|times| times.laps() > 0).min_by(|a, b| a.mean().total_cmp(&b.mean()));
-            (FINAL_LAPS_PER_HEAT * laps as f64 + leader.map_or(0.0, |leader| FINAL_S / leader.driving_s())) as usize
+            (LAPS_PER_HEAT * laps as f64) as usize + for_rivals.max(for_leader as usize)
         })
     }
 

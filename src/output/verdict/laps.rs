@@ -111,7 +111,7 @@ fn how_sure(summary: &Summary, tied: &[String]) -> Option<String> {
                 summary.checkpoints.iter().filter_map(|row| row.driven.laps).sum::<usize>(),
             );
             format!(
-                "{close}, which could be up to {:.0}% faster. The budget of {} is spent. Settling it would take about \
+                "{close}, which could be up to {:.1}% faster. The budget of {} is spent. Settling it would take about \
                  --budget {wanted}, and {:.1} times as long as this race.",
                 100.0 * share,
                 count(budget, "lap"),
