@@ -22,7 +22,7 @@
 //! [`race`] is the race within it, which [`run::League`] offers with no frames and no results folder.
 //! [`model`] turns a checkpoint into a policy that anything can call.
 
-#![warn(missing_docs)]
+#![warn(missing_docs, unreachable_pub)]
 
 #[doc(hidden)]
 pub mod cli;

@@ -82,7 +82,7 @@ impl ModelOptions {
             if s3.profile.is_none() && !s3.instance_role {
                 s3.instance_role = variable("DR_LOCAL_S3_AUTH_MODE").as_deref() == Some("role");
                 s3.keys = variable("DR_LOCAL_ACCESS_KEY_ID").zip(variable("DR_LOCAL_SECRET_ACCESS_KEY"));
-                s3.profile = variable("DR_LOCAL_S3_PROFILE").filter(|_| !s3.instance_role);
+                s3.profile = if s3.instance_role { None } else { variable("DR_LOCAL_S3_PROFILE") };
             }
         }
         Source::open(model, &s3)

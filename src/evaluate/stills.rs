@@ -26,7 +26,8 @@ pub fn evaluate(
     model: &Model,
     frames: &FrameSet,
     stress: &[Condition],
-    (engine, threads): (Engine, usize),
+    engine: Engine,
+    threads: usize,
     advance: impl Fn(usize),
 ) -> Result<StillsRecord> {
     let mut policy = Policy::new(model, engine, threads)?;

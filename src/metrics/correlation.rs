@@ -29,7 +29,7 @@ pub fn spearman(pairs: &[(f64, f64)]) -> Option<f64> {
 
 /// A 95% interval for [`spearman`], from resampling the pairs.
 pub fn spearman_interval(pairs: &[(f64, f64)]) -> Option<Interval> {
-    spearman(pairs).filter(|_| pairs.len() >= MIN_UNITS)?;
+    (pairs.len() >= MIN_UNITS).then(|| spearman(pairs))??;
     let mut rng = ChaCha8Rng::seed_from_u64(0);
     let mut resample = || pairs.iter().map(|_| pairs[rng.random_range(0..pairs.len())]).collect::<Vec<_>>();
     Some(percentiles((0..RESAMPLES).filter_map(|_| spearman(&resample())).collect()))

@@ -321,7 +321,7 @@ impl Judge {
                 wrong_way: confusion.wrong_way().map(rounded),
             }
         };
-        members.iter().filter(|_| members.len() <= MAX_GROUPS).map(score).collect()
+        if members.len() <= MAX_GROUPS { members.iter().map(score).collect() } else { Vec::new() }
     }
 }
 

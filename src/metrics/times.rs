@@ -101,13 +101,12 @@ impl Times {
 
     /// The race time's 95% interval. `None` for a single lap.
     ///
-    /// After k resets, a Poisson count's upper limit is about k + 2√(k + 1) + 2. So the variance gets one more reset,
-    /// and the upper end two.
+    /// After k resets, a Poisson count's upper limit is about k + 2√(k + 1) + 2. So for the upper end the variance gets
+    /// one more reset, and the mean two.
     pub fn interval(&self) -> Option<Interval> {
         let Spread { variance, freedom } = Spread::of(&self.race, self.scenarios)?;
-        let one_reset = self.reset_s / self.laps() as f64;
-        let reach = student_t(0.05, freedom) * (variance / self.laps() as f64 + one_reset.powi(2)).sqrt();
-        Some([(self.mean() - reach).max(0.0), self.mean() + reach + 2.0 * one_reset])
+        let (t, error, one_reset) = (student_t(0.05, freedom), (variance / self.laps() as f64).sqrt(), self.reset_s / self.laps() as f64);
+        Some([(self.mean() - t * error).max(0.0), self.mean() + t * libm::hypot(error, one_reset) + 2.0 * one_reset])
     }
 
     /// Its lead over `other`. The trials that both drove are compared lap by lap.
@@ -186,9 +185,10 @@ mod tests {
 
     #[test]
     fn only_the_spread_within_a_scenario_widens_the_interval() {
-        // Each scenario's variance is 2, and a reset is 1 s of the mean. With t = 4.302653, the reach is t·√(2/4 + 1).
+        // Each scenario's variance is 2, and a reset is 1 s of the mean. With t = 4.302653, it reaches t·√(2/4) down
+        // and t·√(2/4 + 1) + 2 up.
         let [low, high] = Times::of(&[9.0, 99.0, 11.0, 101.0], 2).interval().unwrap();
-        assert!((low - 49.730_348).abs() < 1e-4 && (high - 62.269_652).abs() < 1e-4);
+        assert!((low - 51.957_565).abs() < 1e-4 && (high - 62.269_652).abs() < 1e-4);
         assert_eq!(Times::of(&[9.0], 1).interval(), None);
     }
 

@@ -61,8 +61,8 @@ where
 }
 
 pub fn scores(out: impl Write, summary: &Summary) -> io::Result<()> {
-    let with_laps = LAP_COLUMNS.into_iter().filter(|_| summary.race.is_some());
-    write(out, summary.checkpoints.iter().map(fields), &Vec::from_iter(FIXED_COLUMNS.into_iter().chain(with_laps)))
+    let with_laps = if summary.race.is_some() { &LAP_COLUMNS[..] } else { &[] };
+    write(out, summary.checkpoints.iter().map(fields), &[&FIXED_COLUMNS, with_laps].concat())
 }
 
 /// A row's name and step, and then the fields of `item`.

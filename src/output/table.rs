@@ -68,7 +68,7 @@ const ANSWERS: [Column; 3] = [
 /// The columns that have anything in them, as far as they fit, and a key to them and to the marks.
 fn table(summary: &Summary, shown: &[usize], wanted: &[&[Column]]) -> String {
     let rows = &summary.checkpoints;
-    let pick = summary.recommended.as_ref().filter(|_| rows.len() > 1);
+    let pick = if rows.len() > 1 { summary.recommended.as_ref() } else { None };
     let on_laps = pick.is_some_and(|pick| pick.basis == Basis::Laps);
     let marks: [Mark; 4] = [
         ('*', if on_laps { "the pick" } else { "best on these frames" }, &|row| {

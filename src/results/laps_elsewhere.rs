@@ -83,7 +83,7 @@ pub fn read(sources: &[(Option<u64>, &Path)], scored: &[u64]) -> Result<Driving>
         let squares: f64 = laps.iter().map(|(value, sd)| (value - mean).powi(2) + sd.unwrap_or(0.0).powi(2)).sum();
         (step, mean, (laps.len() > 1 || laps[0].1.is_some()).then(|| (squares / laps.len() as f64).sqrt()))
     };
-    let unfinished_as = charged.filter(|_| unfinished > 0);
+    let unfinished_as = if unfinished > 0 { charged } else { None };
     Ok(Driving { measure, points: laps.into_iter().map(point).collect(), unmatched, unfinished, unfinished_as })
 }
 
@@ -175,8 +175,8 @@ fn by_step(text: &str, given: Option<u64>) -> Result<(String, Vec<Entry>), Probl
     let &(measure, column) = found.iter().find(is_useful).unwrap_or(&found[0]);
     let spread = header.column(&[&format!("{measure}_sd"), "sd", "std"])?;
     let is_lap_time = is_time(measure) && measure != "race_time";
-    let completion = header.column(&COMPLETIONS)?.filter(|_| is_lap_time);
-    let status = header.column(&["status", "episode_status"])?.filter(|_| is_lap_time);
+    let completion = if is_lap_time { header.column(&COMPLETIONS)? } else { None };
+    let status = if is_lap_time { header.column(&["status", "episode_status"])? } else { None };
     let completed = |row: &Line| completion.map_or(Ok(None), |column| table.number(row, column));
     let whole = if table.body().any(|row| completed(row).is_ok_and(|share| share > Some(1.0))) { 100.0 } else { 1.0 };
 

@@ -90,7 +90,7 @@ impl Session {
         let plan = self.plan(look, &run, &mut notes)?;
         let mut field = self.locate(look, &run)?;
         let side_table = look.and_then(|look| self.side_table(look, &run.setup, plan.as_ref()));
-        if let Some(look) = look.filter(|_| side_table.is_some()) {
+        if let (Some(look), Some(_)) = (look, &side_table) {
             field.retain(|one| one.listed.is_some_and(|(_, file)| look.run.checkpoints.contains(file)));
         }
 

@@ -177,7 +177,7 @@ impl Stills {
             return Ok(());
         }
         let advance = |frames| observer.advance(frames);
-        let mut record = evaluate(model, self.frames(job)?, &self.stress, (job.engine, threads), advance)?;
+        let mut record = evaluate(model, self.frames(job)?, &self.stress, job.engine, threads, advance)?;
         if let Ok(Some(old)) = self.records.find(fingerprint)
             && old.stress.len() > record.stress.len()
         {

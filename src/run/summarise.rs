@@ -123,7 +123,7 @@ impl Summary {
             ));
         }
         let heats = |entry: &Entry| {
-            let sheet = entry.sheet.filter(|_| entry.has_laps())?;
+            let sheet = entry.sheet.filter(|sheet| sheet.times.laps() > 0)?;
             Some((entry.row.step?, sheet.times.first(race.starts), sheet.laps().any(|(_, lap)| lap.is_clean())))
         };
         if self.run.id != RunInfo::LEAGUE {

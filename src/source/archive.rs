@@ -141,7 +141,7 @@ impl Archive {
         )
     }
 
-    fn add(&mut self, key: PathBuf, (size, written_s): (u64, u64), contents: impl Read) -> Result<()> {
+    fn add(&mut self, key: PathBuf, size: u64, written_s: u64, contents: impl Read) -> Result<()> {
         self.expanded = self.expanded.saturating_add(size);
         if self.expanded > MAX_EXPANDED_BYTES || self.members.len() >= MAX_MEMBERS {
             return Err(self.too_big());
@@ -177,7 +177,7 @@ impl Archive {
                 Some(target) if kind.is_hard_link() => links.push((key_of(&target), key)),
                 Some(target) if kind.is_symlink() => links.push((key_of(&key.with_file_name("").join(target)), key)),
                 _ if kind.is_file() || kind.is_gnu_sparse() || kind.is_contiguous() => {
-                    self.add(key, (entry.size(), entry.header().mtime().unwrap_or_default()), entry)?;
+                    self.add(key, entry.size(), entry.header().mtime().unwrap_or_default(), entry)?;
                 }
                 _ => {}
             }
@@ -204,7 +204,7 @@ impl Archive {
             })?;
             if entry.is_file() {
                 let name = String::from_utf8_lossy(entry.name_raw()).replace('\\', "/");
-                self.add(key_of(name.as_ref()), (entry.size(), 0), entry)?;
+                self.add(key_of(name.as_ref()), entry.size(), 0, entry)?;
             }
         }
         Ok(())

@@ -100,7 +100,7 @@ pub(crate) fn step_of(name: &str) -> Option<u64> {
 impl Checkpoint {
     /// Hidden files are not checkpoints: macOS leaves a `._model_5.pb` beside each real one.
     fn of(file: &ListedFile) -> Option<Self> {
-        let format = Format::of(&file.key).filter(|_| !file.name().starts_with('.'))?;
+        let format = if file.name().starts_with('.') { return None } else { Format::of(&file.key)? };
         let (series, step) = split(&file.key);
         Some(Self { file: file.clone(), format, step, series })
     }

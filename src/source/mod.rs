@@ -124,9 +124,9 @@ impl Source {
     }
 
     fn new(store: Box<dyn Store>, kind: Kind, key: PathBuf, is_file: bool, title: String) -> Self {
-        match key.parent().filter(|_| is_file) {
-            Some(folder) => Self { store, kind, root: folder.into(), file: Some(key), title },
-            None => Self { store, kind, root: key, file: None, title },
+        match key.parent() {
+            Some(folder) if is_file => Self { store, kind, root: folder.into(), file: Some(key), title },
+            _ => Self { store, kind, root: key, file: None, title },
         }
     }
 

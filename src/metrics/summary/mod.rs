@@ -223,7 +223,7 @@ impl ByFrame {
             .map(|unit| unit.parse().ok().filter(|&unit| unit < labels.len()))
             .collect::<Option<_>>()?;
         let aligned = [ours.len(), theirs.len(), units.len()] == [labels.len(); 3];
-        Some(Bootstrap::new(&units).filter(|_| aligned)?.balanced_difference(&ours, &theirs, &labels))
+        if aligned { Some(Bootstrap::new(&units)?.balanced_difference(&ours, &theirs, &labels)) } else { None }
     }
 }
 

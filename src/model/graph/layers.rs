@@ -108,7 +108,7 @@ impl Graph {
             bias = (0..channels).map(|at| bias[at] * scale[at] + shift[at]).collect();
             next = self.only_reader(next.output.first()?)?;
         }
-        let rectified = next.output.first().filter(|_| next.op_type == "Relu")?;
+        let rectified = (next.op_type == "Relu").then(|| next.output.first())??;
         let after =
             self.only_reader(rectified).and_then(|node| Some((self.normalisation(node, channels)?, &node.output[0])));
         let ([scale, shift], output) = after.unwrap_or(([vec![1.0; channels], vec![0.0; channels]], rectified));

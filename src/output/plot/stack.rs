@@ -111,7 +111,7 @@ fn marks(curve: &Curve, measure: Measure) -> Vec<(Key, f64, f64)> {
     let on = |key: Key, row: &Row| Some((key, row.step.unwrap_or(0) as f64, measure(row)[0]?));
     let tied = curve.rows.iter().filter(|row| curve.tied.contains(&row.checkpoint));
     let title = if curve.race.is_some() { "Recommended" } else { "Best on these frames" };
-    let pick = curve.pick.and_then(|at| curve.rows.get(at)).filter(|_| curve.rows.len() > 1);
+    let pick = if curve.rows.len() > 1 { curve.pick.and_then(|at| curve.rows.get(at)) } else { None };
     let pick = pick.and_then(|row| on(Key::new(format!("{title}: {}", row.checkpoint), INK, Glyph::Ring), row));
     let scored = curve.rows.first().and_then(|row| row.step)..=curve.rows.last().and_then(|row| row.step);
     let trainers = [

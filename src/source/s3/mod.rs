@@ -229,7 +229,7 @@ impl Store for S3 {
             }
             // 412 says that the object has been replaced, so it has to be read from its start.
             let is_body = response.status().is_success();
-            version = header(&response, "etag").filter(|_| is_body).map(String::from);
+            version = if is_body { header(&response, "etag").map(String::from) } else { None };
             let rest = response.body().content_length().unwrap_or(0);
             files::check_size(self.locate(key), rest.saturating_add(bytes.len() as u64), limit)?;
             bytes.reserve_exact(rest as usize);
