@@ -8,7 +8,7 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 /// What is wrong with some content, in words. The caller that knows the file's name wraps it in an [`Error`].
 #[doc(hidden)]
-pub type Problem = String;
+pub(crate) type Problem = String;
 
 /// What went wrong. Its text is written for the user.
 #[derive(Clone, Debug, thiserror::Error)]

@@ -10,7 +10,7 @@ const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 const ANSWER_TIMEOUT: Duration = Duration::from_secs(15);
 
 /// A body gets `body_timeout` in all.
-pub fn client(body_timeout: Duration) -> ConfigBuilder<AgentScope> {
+pub(crate) fn client(body_timeout: Duration) -> ConfigBuilder<AgentScope> {
     #[expect(deprecated, reason = "ring has no post-quantum key exchange, but builds far faster than aws-lc")]
     let tls = TlsConfig::builder().unversioned_rustls_crypto_provider(rustls::crypto::ring::default_provider().into());
     ureq::Agent::config_builder()
@@ -21,12 +21,12 @@ pub fn client(body_timeout: Duration) -> ConfigBuilder<AgentScope> {
 }
 
 /// For one part of a URL's path, or one value in its query.
-pub fn escape(text: &str) -> String {
+pub(crate) fn escape(text: &str) -> String {
     const ESCAPED: percent_encoding::AsciiSet =
         percent_encoding::NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.').remove(b'~');
     percent_encoding::utf8_percent_encode(text, &ESCAPED).to_string()
 }
 
-pub fn escape_path(path: &str) -> String {
+pub(crate) fn escape_path(path: &str) -> String {
     Vec::from_iter(path.split('/').map(escape)).join("/")
 }

@@ -13,7 +13,7 @@ const WORKING_BYTES: u64 = 20 * MB;
 const MAX_THREADS: usize = 8;
 
 /// How many checkpoints to score at once, and on how many threads each.
-pub fn plan(checkpoints: usize, largest_bytes: u64, cores: usize) -> (usize, usize) {
+pub(crate) fn plan(checkpoints: usize, largest_bytes: u64, cores: usize) -> (usize, usize) {
     // An engine may need an aligned copy of the weights beside the file.
     let affordable = BUDGET_BYTES / (largest_bytes.saturating_mul(2).saturating_add(WORKING_BYTES));
     let lanes = cores.min(checkpoints).min(affordable as usize).max(1);
@@ -21,7 +21,7 @@ pub fn plan(checkpoints: usize, largest_bytes: u64, cores: usize) -> (usize, usi
 }
 
 /// Maps `work` over `items` on `lanes` threads, starting them in order. The results keep that order.
-pub fn map<T: Send, R: Send>(lanes: usize, items: Vec<T>, work: impl Fn(T) -> R + Sync) -> Vec<R> {
+pub(crate) fn map<T: Send, R: Send>(lanes: usize, items: Vec<T>, work: impl Fn(T) -> R + Sync) -> Vec<R> {
     let queue = Mutex::new(items.into_iter().enumerate());
     let next = || queue.lock().ok()?.next();
     let lane = || std::iter::from_fn(next).map(|(at, item)| (at, work(item))).collect::<Vec<_>>();

@@ -12,14 +12,14 @@ use crate::{Error, Result};
 const MEMORY_BYTES: u64 = 128 * MB;
 
 #[derive(Clone)]
-pub enum Held {
+pub(crate) enum Held {
     InMemory(Bytes),
     OnDisk { offset: u64, size: usize },
 }
 
 /// How much is in memory, and the file with the rest.
 #[derive(Default)]
-pub struct Spool(Mutex<(u64, Option<File>)>);
+pub(crate) struct Spool(Mutex<(u64, Option<File>)>);
 
 fn failed(cause: io::Error) -> Error {
     let file = format!("a temporary file in {} (set by TMPDIR)", std::env::temp_dir().display());
@@ -27,7 +27,7 @@ fn failed(cause: io::Error) -> Error {
 }
 
 impl Spool {
-    pub fn put(&self, bytes: Bytes) -> Result<Held> {
+    pub(crate) fn put(&self, bytes: Bytes) -> Result<Held> {
         let (in_memory, file) = &mut *self.0.lock().expect("no holder panics");
         if *in_memory + bytes.len() as u64 <= MEMORY_BYTES {
             *in_memory += bytes.len() as u64;
@@ -42,7 +42,7 @@ impl Spool {
         Ok(Held::OnDisk { offset, size: bytes.len() })
     }
 
-    pub fn get(&self, held: &Held) -> Result<Bytes> {
+    pub(crate) fn get(&self, held: &Held) -> Result<Bytes> {
         let (offset, size) = match *held {
             Held::InMemory(ref bytes) => return Ok(bytes.clone()),
             Held::OnDisk { offset, size } => (offset, size),

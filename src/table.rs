@@ -6,7 +6,7 @@ use crate::error::Problem;
 use crate::files::{self, MB};
 use crate::{Error, Result};
 
-pub const MAX_BYTES: u64 = 256 * MB;
+pub(crate) const MAX_BYTES: u64 = 256 * MB;
 const SEPARATORS: [u8; 4] = *b",;\t|";
 /// Two million rows of six columns.
 const MAX_CELLS: usize = 12_000_000;
@@ -14,7 +14,7 @@ const MAX_CELLS: usize = 12_000_000;
 const MAX_TITLE_ROWS: usize = 50;
 
 #[derive(Clone, Debug)]
-pub struct Line {
+pub(crate) struct Line {
     /// As an editor counts, from 1.
     pub line: u64,
     pub cells: Vec<String>,
@@ -24,18 +24,18 @@ pub struct Line {
 
 impl Line {
     /// Short rows read as if padded with empty cells.
-    pub fn cell(&self, column: usize) -> &str {
+    pub(crate) fn cell(&self, column: usize) -> &str {
         self.cells.get(column).map_or("", String::as_str)
     }
 
     /// The columns of a header row that go by one of `names`, whatever their case, spaces and underscores.
-    pub fn columns(&self, names: &[&str]) -> Vec<usize> {
+    pub(crate) fn columns(&self, names: &[&str]) -> Vec<usize> {
         let plain = |text: &str| text.to_lowercase().replace([' ', '_', '-', '#'], "");
         (0..self.cells.len()).filter(|&at| names.iter().any(|name| plain(name) == plain(self.cell(at)))).collect()
     }
 
     /// The column with the first of `names` that is present. Two columns of that name are ambiguous.
-    pub fn column(&self, names: &[&str]) -> Result<Option<usize>, Problem> {
+    pub(crate) fn column(&self, names: &[&str]) -> Result<Option<usize>, Problem> {
         for name in names {
             match self.columns(&[name])[..] {
                 [] => {}
@@ -47,7 +47,7 @@ impl Line {
     }
 }
 
-pub struct Table {
+pub(crate) struct Table {
     /// What came before the first recognised row.
     pub title: Vec<Line>,
     /// The first recognised row and all that follow, without the empty ones.
@@ -56,12 +56,12 @@ pub struct Table {
 }
 
 impl Table {
-    pub fn read_text(path: &Path) -> Result<String> {
+    pub(crate) fn read_text(path: &Path) -> Result<String> {
         Self::text_of(path, &files::read(path, MAX_BYTES)?)
     }
 
     /// `bytes` are what the file at `path` holds.
-    pub fn text_of(path: &Path, bytes: &[u8]) -> Result<String> {
+    pub(crate) fn text_of(path: &Path, bytes: &[u8]) -> Result<String> {
         let text = files::text(bytes).replace("\r\n", "\n").replace('\r', "\n");
         if text.bytes().filter(|byte| *byte == b'\n' || SEPARATORS.contains(byte)).nth(MAX_CELLS).is_some() {
             return Err(Error::input(
@@ -79,7 +79,7 @@ impl Table {
     }
 
     /// Finds the table in `text`. It starts at the earliest row that `starts` accepts under any separator.
-    pub fn find(text: &str, starts: impl Fn(&Line) -> bool) -> Result<Option<Self>, Problem> {
+    pub(crate) fn find(text: &str, starts: impl Fn(&Line) -> bool) -> Result<Option<Self>, Problem> {
         let start = |separator| {
             let (at, row) = split(text, separator).take(MAX_TITLE_ROWS).enumerate().find(|(_, row)| starts(row))?;
             Some((row.line, at, separator))
@@ -100,12 +100,12 @@ impl Table {
     }
 
     /// The rows under the header, without the repeats of it that joining files leaves behind.
-    pub fn body(&self) -> impl Iterator<Item = &Line> {
+    pub(crate) fn body(&self) -> impl Iterator<Item = &Line> {
         self.rows.iter().filter(|row| row.cells != self.rows[0].cells)
     }
 
     /// A cell as a number: `None` if empty. Takes a percentage, and a decimal comma where it is unambiguous.
-    pub fn number(&self, row: &Line, column: usize) -> Result<Option<f64>, Problem> {
+    pub(crate) fn number(&self, row: &Line, column: usize) -> Result<Option<f64>, Problem> {
         let cell = row.cell(column);
         if cell.is_empty() {
             return Ok(None);
@@ -151,7 +151,7 @@ fn tidy(cell: &str) -> String {
 }
 
 /// A spreadsheet would run a cell that starts like a formula, so such text gets a leading apostrophe.
-pub fn text_cell(text: &str) -> String {
+pub(crate) fn text_cell(text: &str) -> String {
     let formula = text.starts_with(['\t', '\r']) || text.trim_start().starts_with(['=', '+', '-', '@']);
     if formula { format!("'{text}") } else { text.into() }
 }

@@ -20,7 +20,7 @@ Examples:
   drceval drive --model my-run --track reinvent_base
   drceval drive --model mine.tar.gz --model yours.tar.gz --track bean --direction both
   drceval drive --model my-run/model_15.pb --track garage.npy --traces")]
-pub struct Args {
+pub(super) struct Args {
     /// A .pb or .onnx file, a run's folder, a .tar.gz or a folder of them, or s3://BUCKET/PREFIX. May be repeated
     #[arg(long, value_name = "PATH", required = true)]
     model: Vec<PathBuf>,
@@ -57,7 +57,7 @@ fn entries(path: &Path, options: &ModelOptions) -> Vec<PathBuf> {
     vec![path.into()]
 }
 
-pub fn run(args: Args) -> Result<()> {
+pub(super) fn run(args: Args) -> Result<()> {
     let job = Job {
         stills: false,
         same_run: args.same_run,
@@ -65,6 +65,7 @@ pub fn run(args: Args) -> Result<()> {
         ..args.options.job()?
     };
     let models: Vec<PathBuf> = args.model.iter().flat_map(|path| entries(path, &args.options)).collect();
+    let named = Vec::from_iter(models.iter().map(|path| files::name(path)));
     let (outcome, unread) = match &models[..] {
         [only] => (score(job, &args.options.open(only)?, args.out.as_deref())?.0, 0),
         _ => race_league(&args, &job, &models)?,
@@ -75,7 +76,9 @@ pub fn run(args: Args) -> Result<()> {
         .filter(|summary| summary.race.is_some())
         .map(|summary| summary.checkpoints.len())
         .sum::<usize>();
-    report(&outcome, raced + outcome.failed.len(), args.json, |summary| print_leaderboard(summary, &outcome.folder))?;
+    report(&outcome, raced + outcome.failed.len(), args.json, |summary| {
+        print_leaderboard(summary, &named, &outcome.folder)
+    })?;
     if unread > 0 {
         bail!("{} could not be read", count(unread, "model"));
     } else if raced == 0 {
@@ -101,11 +104,11 @@ fn race_league(args: &Args, job: &Job, models: &[PathBuf]) -> Result<(Outcome, u
     Ok((league.publish(job, &mut ResultsFolder::open(&out)?, &Progress::new())?, unread))
 }
 
-fn print_leaderboard(summary: &Summary, folder: &Path) -> Result<()> {
+fn print_leaderboard(summary: &Summary, named: &[String], folder: &Path) -> Result<()> {
     if summary.race.is_none() {
         return Ok(());
     }
-    terminal::print(format_args!("{}\n", table::leaderboard(summary)))?;
+    terminal::print(format_args!("{}\n", table::leaderboard(summary, named)))?;
     terminal::paragraphs(&verdict::laps(summary))?;
     terminal::print(format_args!("\nLaps, maps and a replay: {}", folder.join(names::LAPS).display()))
 }

@@ -21,7 +21,7 @@ const FRAMES_PER_MAP: usize = 20;
 /// Show what a checkpoint was looking at: a Grad-CAM heat map for each frame
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  drceval explain --model my-run/model_15.pb --labels eval.csv --out maps")]
-pub struct Args {
+pub(super) struct Args {
     /// One checkpoint: a .pb, .onnx or .tar.gz file
     #[arg(long, value_name = "FILE")]
     model: PathBuf,
@@ -37,7 +37,7 @@ pub struct Args {
     options: ModelOptions,
 }
 
-pub fn run(args: Args) -> Result<()> {
+pub(super) fn run(args: Args) -> Result<()> {
     let labels = options::labels(args.labels.as_deref())?;
     let source = args.options.open(&args.model)?;
     refuse_misplaced(&args.out, &source, &labels)?;

@@ -20,7 +20,7 @@ Examples:
   drceval frames --out frames
   drceval frames --track reinvent_base --out base
   drceval frames --track bean --poses poses.csv --out views")]
-pub struct Args {
+pub(super) struct Args {
     /// The folder to write
     #[arg(long, value_name = "DIR")]
     out: PathBuf,
@@ -44,7 +44,7 @@ pub struct Args {
 /// A picture's path within the folder, its label and group, and the picture as a PNG.
 type Frame = (String, Option<Level>, String, Vec<u8>);
 
-pub fn run(args: Args) -> Result<()> {
+pub(super) fn run(args: Args) -> Result<()> {
     let (frames, what): (Vec<Frame>, _) = match &args.track {
         None => {
             let frame = |sample: crate::frames::Sample| match sample.origin {

@@ -20,7 +20,7 @@ Examples:
   drceval import kitchen.mp4 hall.mov --out my-floor
   drceval import upright.mp4 --crop bottom --out my-floor
   drceval import deepracer-bag-20260101 --out venue")]
-pub struct Args {
+pub(super) struct Args {
     /// Videos, ROS 2 bags, Donkeycar tubs, Udacity logs, Label Studio, CVAT or Roboflow exports, or folders of pictures
     #[arg(required = true, value_name = "SOURCE")]
     sources: Vec<PathBuf>,
@@ -73,7 +73,7 @@ fn comparison(frame: &RgbImage) -> RgbImage {
     sheet
 }
 
-pub fn run(args: Args) -> Result<()> {
+pub(super) fn run(args: Args) -> Result<()> {
     let options = Options { crop: args.crop.0, thin: !args.keep_all, topic: args.topic };
     let (mut failures, mut shown) = (0, None);
     for source in &args.sources {

@@ -14,14 +14,14 @@ use super::terminal;
 /// Say what a model is: its sensors, its actions and their directions, and its checkpoints
 #[derive(clap::Args)]
 #[command(after_help = "Examples:\n  drceval inspect my-run\n  drceval inspect model.tar.gz")]
-pub struct Args {
+pub(super) struct Args {
     /// A .pb or .onnx file, a run's folder, a .tar.gz, or s3://BUCKET/PREFIX
     path: PathBuf,
     #[command(flatten)]
     options: ModelOptions,
 }
 
-pub fn run(args: Args) -> Result<()> {
+pub(super) fn run(args: Args) -> Result<()> {
     let source = args.options.open(&args.path)?;
     let run = source.find_run()?;
     run.notes.iter().for_each(terminal::note);

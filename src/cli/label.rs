@@ -8,7 +8,7 @@ use crate::label::Desk;
 /// Label frames by keyboard, in your browser
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  drceval label my-floor")]
-pub struct Args {
+pub(super) struct Args {
     /// A folder of frames, or its CSV of labels
     #[arg(value_name = "DIR")]
     folder: PathBuf,
@@ -20,7 +20,7 @@ pub struct Args {
     no_open: bool,
 }
 
-pub fn run(args: Args) -> Result<()> {
+pub(super) fn run(args: Args) -> Result<()> {
     let desk = Desk::open(&args.folder, args.port.unwrap_or(0))?;
     terminal::print(format_args!("Label at {}", desk.address()))?;
     terminal::print(format_args!("Each key is saved to {}. Press Ctrl-C here to stop.", desk.table().display()))?;

@@ -22,7 +22,7 @@ use super::values::{at_least_one, variable, within};
 /// How to reach a model, and what its outputs mean.
 #[derive(Args)]
 #[command(next_help_heading = "Model")]
-pub struct ModelOptions {
+pub(super) struct ModelOptions {
     /// A model_metadata.json or policy.json [default: the one with the model]
     #[arg(long, value_name = "FILE")]
     metadata: Option<PathBuf>,
@@ -44,13 +44,13 @@ pub struct ModelOptions {
 }
 
 impl ModelOptions {
-    pub fn straight_within(&self, model: &Model) -> Result<f64> {
+    pub(super) fn straight_within(&self, model: &Model) -> Result<f64> {
         let (within_deg, adapt) = (self.straight_within.unwrap_or(STRAIGHT_WITHIN_DEG), self.straight_within.is_none());
         Ok(model.binding.spec.straight_within(within_deg, adapt).map_err(|problem| model.blame(problem))?)
     }
 
     /// With the built-in frames, and what these options say.
-    pub fn job(&self) -> Result<Job> {
+    pub(super) fn job(&self) -> Result<Job> {
         let straight_within_deg = self.straight_within.unwrap_or(STRAIGHT_WITHIN_DEG);
         Ok(Job {
             description: self.description()?,
@@ -60,7 +60,7 @@ impl ModelOptions {
         })
     }
 
-    pub fn description(&self) -> Result<Option<Description>> {
+    pub(super) fn description(&self) -> Result<Option<Description>> {
         Ok(match (&self.metadata, &self.steering_angles[..]) {
             (Some(path), _) => Some(Description::read(path)?),
             (None, []) => None,
@@ -69,7 +69,7 @@ impl ModelOptions {
     }
 
     /// DeepRacer-for-Cloud's variables supply the server and keys for its own bucket.
-    pub fn open(&self, model: &Path) -> crate::Result<Source> {
+    pub(super) fn open(&self, model: &Path) -> crate::Result<Source> {
         let mut s3 = S3Options {
             endpoint: self.endpoint.clone(),
             profile: self.profile.clone(),
@@ -100,14 +100,14 @@ enum EngineName {
 }
 
 #[derive(Args)]
-pub struct EngineOption {
+pub(super) struct EngineOption {
     /// What runs the network
     #[arg(long, value_enum, default_value = "auto")]
     engine: EngineName,
 }
 
 impl EngineOption {
-    pub fn choose(&self) -> Result<Engine> {
+    pub(super) fn choose(&self) -> Result<Engine> {
         Ok(match self.engine {
             EngineName::Ort => Engine::ort()?,
             EngineName::Rten => Engine::Rten,
@@ -116,13 +116,13 @@ impl EngineOption {
     }
 }
 
-pub fn labels(path: Option<&Path>) -> Result<Labels> {
+pub(super) fn labels(path: Option<&Path>) -> Result<Labels> {
     Ok(path.map_or_else(|| Ok(builtin::labels(builtin::FRAMES_PER_LOOK)), Labels::read)?)
 }
 
 /// What `score` and `watch` have in common.
 #[derive(Args)]
-pub struct ScoringOptions {
+pub(super) struct ScoringOptions {
     /// A CSV of image,label, or a folder with left/, straight/ and right/ [default: the built-in frames]
     #[arg(long, value_name = "PATH")]
     labels: Option<PathBuf>,
@@ -157,7 +157,7 @@ pub struct ScoringOptions {
 
 impl ScoringOptions {
     /// `with_labels` is what happens to laps if `--labels` is given, and nothing is said of them.
-    pub fn job(&self, with_labels: LapMode) -> Result<Job> {
+    pub(super) fn job(&self, with_labels: LapMode) -> Result<Job> {
         let labels = labels(self.labels.as_deref())?;
         if !labels.is_labelled() && !self.stress {
             bail!(
@@ -182,7 +182,7 @@ impl ScoringOptions {
 
 /// What `plot` and `report` have in common.
 #[derive(Args)]
-pub struct DrivingOption {
+pub(super) struct DrivingOption {
     /// Driving results to draw beside the scores: a CSV by step, or the simulator's evaluation JSON or sim-trace as
     /// STEP=FILE,STEP=FILE. With several runs, give one for each, in order
     #[arg(long, value_name = "FILE")]
@@ -199,7 +199,7 @@ fn driving_files(value: &Path) -> Vec<(Option<u64>, &Path)> {
 
 impl DrivingOption {
     /// Attaches the driving results, and makes the runs' names differ.
-    pub fn prepare(&self, curves: &mut [Curve], paths: &[PathBuf]) -> Result<()> {
+    pub(super) fn prepare(&self, curves: &mut [Curve], paths: &[PathBuf]) -> Result<()> {
         if !self.driving.is_empty() && self.driving.len() != curves.len() && curves.len() > 1 {
             super::wrong_usage("give --driving once for each run, in the same order");
         }

@@ -15,7 +15,7 @@ use super::terminal;
 #[command(
     after_help = "Example:\n  drceval package --model drceval-results/my-run/best/model_15.pb --out my-run-15.tar.gz"
 )]
-pub struct Args {
+pub(super) struct Args {
     /// The .pb file, which is packed unchanged
     #[arg(long, value_name = "FILE")]
     model: PathBuf,
@@ -29,7 +29,7 @@ pub struct Args {
     options: ModelOptions,
 }
 
-pub fn run(args: Args) -> Result<()> {
+pub(super) fn run(args: Args) -> Result<()> {
     let (model, out) = (args.model.display(), args.out.display());
     if Format::of(&args.model) != Some(Format::TensorFlow) {
         bail!("{model}: the car needs one of the trainer's own checkpoints; name a model_N.pb file");

@@ -16,7 +16,7 @@ use super::values::at_least_one;
 Examples:
   drceval plot drceval-results/* --out runs.png
   drceval plot drceval-results/my-run --driving laps.csv --out my-run.svg")]
-pub struct Args {
+pub(super) struct Args {
     /// Results folders, or CSVs with step, confidence and accuracy
     #[arg(required = true, value_name = "RESULTS")]
     results: Vec<PathBuf>,
@@ -33,7 +33,7 @@ pub struct Args {
     driving: DrivingOption,
 }
 
-pub fn run(args: Args) -> Result<()> {
+pub(super) fn run(args: Args) -> Result<()> {
     if args.results.len() > plot::MAX_RUNS {
         bail!(
             "{} runs are over the limit of {} for one picture; plot fewer at a time",

@@ -11,18 +11,18 @@ use crate::sim::world::Catalogue;
 use crate::source::{Direction, Shell};
 
 #[derive(Args)]
-pub struct WorldsOption {
+pub(super) struct WorldsOption {
     /// A folder with the simulator's worlds/, models/, meshes/ and routes/ [default: $DRCEVAL_WORLDS]
     #[arg(long, value_name = "DIR", global = true)]
     worlds: Option<PathBuf>,
 }
 
 impl WorldsOption {
-    pub fn folder(&self) -> Option<PathBuf> {
+    pub(super) fn folder(&self) -> Option<PathBuf> {
         self.worlds.clone().or_else(|| variable("DRCEVAL_WORLDS").map(PathBuf::from))
     }
 
-    pub fn catalogue(&self) -> crate::Result<Catalogue> {
+    pub(super) fn catalogue(&self) -> crate::Result<Catalogue> {
         Catalogue::new(self.folder().as_deref())
     }
 }
@@ -57,7 +57,7 @@ enum DirectionName {
 
 #[derive(Args)]
 #[command(next_help_heading = "Laps")]
-pub struct LapArgs {
+pub(super) struct LapArgs {
     /// A built-in track, an official world, or a route .npy. May be repeated [default: the run's own, or built-in ones]
     #[arg(long, value_name = "NAME")]
     track: Vec<String>,
@@ -85,7 +85,7 @@ pub struct LapArgs {
 
 impl LapArgs {
     /// Whether any was given that only makes sense with laps.
-    pub fn are_given(&self) -> bool {
+    pub(super) fn are_given(&self) -> bool {
         !self.track.is_empty()
             || self.direction.is_some()
             || self.starts.is_some()
@@ -95,7 +95,7 @@ impl LapArgs {
             || self.penalty.is_some()
     }
 
-    pub fn options(&self, mode: LapMode) -> LapOptions {
+    pub(super) fn options(&self, mode: LapMode) -> LapOptions {
         LapOptions {
             mode,
             tracks: self.track.clone(),

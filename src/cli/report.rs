@@ -18,7 +18,7 @@ const MAX_RUNS: usize = 12;
 Examples:
   drceval report drceval-results/my-run --out report.html
   drceval report drceval-results/slow drceval-results/fast --out compared.html")]
-pub struct Args {
+pub(super) struct Args {
     /// Results folders, as written by score or watch
     #[arg(required = true, value_name = "RESULTS")]
     results: Vec<PathBuf>,
@@ -31,7 +31,7 @@ pub struct Args {
     engine: EngineOption,
 }
 
-pub fn run(args: Args) -> Result<()> {
+pub(super) fn run(args: Args) -> Result<()> {
     if !files::has_extension(&args.out, &["html", "htm"]) {
         bail!("{}: the report is a web page; end its name in .html", args.out.display());
     }

@@ -22,7 +22,7 @@ Examples:
   drceval score --model model_15.onnx --labels eval.csv
   drceval score --model my-run --labels photos --stress
   drceval score --model s3://bucket/prefix --endpoint http://localhost:9000 --profile minio")]
-pub struct Args {
+pub(super) struct Args {
     /// A .pb or .onnx file, a run's folder, a .tar.gz, or s3://BUCKET/PREFIX
     #[arg(long, value_name = "PATH")]
     model: PathBuf,
@@ -36,7 +36,7 @@ pub struct Args {
     scoring: ScoringOptions,
 }
 
-pub fn run(args: Args) -> Result<()> {
+pub(super) fn run(args: Args) -> Result<()> {
     let job = args.scoring.job(LapMode::Off)?;
     let source = args.scoring.model.open(&args.model)?;
     let (outcome, listed) = score(job, &source, args.scoring.out.as_deref())?;
@@ -55,7 +55,12 @@ pub fn run(args: Args) -> Result<()> {
 }
 
 /// Prints what a pass over `entered` checkpoints found, and fails if anything did.
-pub fn report(outcome: &Outcome, entered: usize, json: bool, print: impl Fn(&Summary) -> Result<()>) -> Result<()> {
+pub(super) fn report(
+    outcome: &Outcome,
+    entered: usize,
+    json: bool,
+    print: impl Fn(&Summary) -> Result<()>,
+) -> Result<()> {
     outcome.failed.iter().map(|(_, error)| error).chain(&outcome.blocked).for_each(terminal::error);
     let notes = outcome.summary.iter().flat_map(|summary| &summary.notes);
     notes.chain(&outcome.notes).for_each(terminal::note);
@@ -73,7 +78,7 @@ pub fn report(outcome: &Outcome, entered: usize, json: bool, print: impl Fn(&Sum
 }
 
 /// Also returns the checkpoints that the source has.
-pub fn score(job: Job, source: &Source, out: Option<&Path>) -> Result<(Outcome, Vec<Checkpoint>)> {
+pub(super) fn score(job: Job, source: &Source, out: Option<&Path>) -> Result<(Outcome, Vec<Checkpoint>)> {
     let run = source.find_run();
     let path = match &run {
         Ok(run) => out.map_or_else(|| location::default_for(source, run, Some(&job.labels)), Path::to_owned),
@@ -91,7 +96,7 @@ pub fn score(job: Job, source: &Source, out: Option<&Path>) -> Result<(Outcome, 
     })
 }
 
-pub fn print_verdict(summary: &Summary, listed: &[Checkpoint], folder: &Path) -> Result<()> {
+pub(super) fn print_verdict(summary: &Summary, listed: &[Checkpoint], folder: &Path) -> Result<()> {
     let fresh: Vec<String> = listed.iter().map(Checkpoint::name).collect();
     let earlier = match summary.checkpoints.iter().filter(|row| !fresh.contains(&row.checkpoint)).count() {
         saved if saved > 0 && !fresh.is_empty() => format!(" ({saved} from earlier)"),
@@ -102,9 +107,6 @@ pub fn print_verdict(summary: &Summary, listed: &[Checkpoint], folder: &Path) ->
     terminal::paragraphs(&[heading, String::new()])?;
     terminal::print(format_args!("{}\n", table::scores(summary, &fresh)))?;
     terminal::paragraphs(&verdict::sentences(summary))?;
-    terminal::print(format_args!("\nPlot and tables: {}", folder.join(names::PLOT).display()))?;
-    if summary.race.is_some() && folder.join(names::REPLAY).exists() {
-        terminal::print(format_args!("Replay and maps: {}", folder.join(names::REPLAY).display()))?;
-    }
-    Ok(())
+    let written = if summary.race.is_some() { "Plot, tables, maps and a replay" } else { "Plot and tables" };
+    terminal::print(format_args!("\n{written}: {}", folder.join(names::PLOT).display()))
 }

@@ -9,7 +9,7 @@ use crate::sim::world::{Track, fetch};
 /// List the tracks that can be driven, or download an official one
 #[derive(clap::Args)]
 #[command(after_help = "Examples:\n  drceval tracks\n  drceval tracks fetch reinvent_base")]
-pub struct Args {
+pub(super) struct Args {
     #[command(subcommand)]
     command: Option<Command>,
     #[command(flatten)]
@@ -29,7 +29,7 @@ enum Command {
     },
 }
 
-pub fn run(args: Args) -> Result<()> {
+pub(super) fn run(args: Args) -> Result<()> {
     match args.command {
         Some(Command::Fetch { names, from }) => fetch_all(&names, from.as_deref().unwrap_or(fetch::OFFICIAL_URL)),
         None => list(&args.worlds.catalogue()?.at_hand()),

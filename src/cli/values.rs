@@ -1,6 +1,6 @@
 //! Reads the values of options and variables.
 
-pub fn variable(name: &str) -> Option<String> {
+pub(super) fn variable(name: &str) -> Option<String> {
     std::env::var(name).ok().filter(|value| !value.is_empty())
 }
 
@@ -13,10 +13,10 @@ fn number(text: &str, range: std::ops::RangeInclusive<f64>) -> Result<f64, Strin
 }
 
 /// A parser for numbers within `range`.
-pub fn within(range: std::ops::RangeInclusive<f64>) -> impl Fn(&str) -> Result<f64, String> + Clone {
+pub(super) fn within(range: std::ops::RangeInclusive<f64>) -> impl Fn(&str) -> Result<f64, String> + Clone {
     move |text| number(text, range.clone())
 }
 
-pub fn at_least_one(text: &str) -> Result<usize, String> {
+pub(super) fn at_least_one(text: &str) -> Result<usize, String> {
     text.trim().parse().ok().filter(|&number| number > 0).ok_or_else(|| "give a whole number from 1 up".into())
 }

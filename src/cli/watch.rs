@@ -34,7 +34,7 @@ Examples:
   drceval watch                                          In a DeepRacer-for-Cloud shell
   drceval watch --until plateau && dr-stop-training
   drceval watch --model my-run --labels eval.csv --keep all-checkpoints")]
-pub struct Args {
+pub(super) struct Args {
     /// A run's folder or s3://BUCKET/PREFIX [default: DeepRacer-for-Cloud's current run]
     #[arg(long, value_name = "PATH")]
     model: Option<PathBuf>,
@@ -57,7 +57,7 @@ pub struct Args {
     scoring: ScoringOptions,
 }
 
-pub fn run(args: Args) -> Result<()> {
+pub(super) fn run(args: Args) -> Result<()> {
     let current =
         || Some(format!("s3://{}/{}", variable("DR_LOCAL_S3_BUCKET")?, variable("DR_LOCAL_S3_MODEL_PREFIX")?).into());
     let Some(model) = args.model.clone().or_else(current) else {

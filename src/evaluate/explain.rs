@@ -18,14 +18,14 @@ const SHIFT: f32 = 0.0005;
 /// Bounds the shifted copies of a feature map that exist at once.
 const MAX_SHIFTED_VALUES: usize = 1 << 22;
 
-pub struct Explanation {
+pub(crate) struct Explanation {
     /// What the steering head did.
     pub decision: Decision,
     /// At the convolution's own resolution. Never negative, and all zero where nothing spoke for the action.
     pub map: Array2<f32>,
 }
 
-pub struct Explainer<'a> {
+pub(crate) struct Explainer<'a> {
     model: &'a Model,
     batch: Batch,
     /// From frames to the feature map and the steering head.
@@ -39,7 +39,7 @@ pub struct Explainer<'a> {
 }
 
 impl<'a> Explainer<'a> {
-    pub fn new(model: &'a Model, engine: Engine, straight_within_deg: f64) -> Result<Self> {
+    pub(crate) fn new(model: &'a Model, engine: Engine, straight_within_deg: f64) -> Result<Self> {
         engine.attempt(|engine| Self::cut(model, engine, straight_within_deg)).map_err(|problem| model.blame(problem))
     }
 
@@ -61,12 +61,12 @@ impl<'a> Explainer<'a> {
         })
     }
 
-    pub fn engine(&self) -> Engine {
+    pub(crate) fn engine(&self) -> Engine {
         self.front.engine()
     }
 
     /// For a continuous model, the map shows what pushed the steering output the way that it went.
-    pub fn explain(&mut self, seen: Observation) -> Result<Explanation> {
+    pub(crate) fn explain(&mut self, seen: Observation) -> Result<Explanation> {
         self.map(seen).map_err(|problem| self.model.blame(problem))
     }
 

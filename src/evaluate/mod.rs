@@ -1,4 +1,4 @@
 //! Evaluations: a model goes in, and a record comes out. Nothing here knows of the results folder.
 
-pub mod explain;
-pub mod stills;
+pub(crate) mod explain;
+pub(crate) mod stills;

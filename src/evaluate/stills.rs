@@ -11,7 +11,7 @@ use crate::model::{Engine, Model, Observation, Policy};
 use crate::policy::{PolicySpec, Predictions, Values};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct StillsRecord {
+pub(crate) struct StillsRecord {
     pub engine: String,
     values: Vec<Values>,
     width: usize,
@@ -22,7 +22,7 @@ pub struct StillsRecord {
 
 /// Batches span conditions, so a small set costs no more for each frame than a large one.
 /// `advance` hears how many frames have just been run.
-pub fn evaluate(
+pub(crate) fn evaluate(
     model: &Model,
     frames: &FrameSet,
     stress: &[Condition],
@@ -59,21 +59,21 @@ pub fn evaluate(
 }
 
 impl StillsRecord {
-    pub fn predictions(&self) -> Predictions {
+    pub(crate) fn predictions(&self) -> Predictions {
         let shape = (self.outputs.len() / self.width, self.width);
         let outputs = Array2::from_shape_fn(shape, |(row, column)| self.outputs[row * self.width + column]);
         Predictions { outputs, values: self.values.clone() }
     }
 
     /// The record that these of its samples alone would have given.
-    pub fn select(self, samples: &[usize]) -> Self {
+    pub(crate) fn select(self, samples: &[usize]) -> Self {
         let outputs = samples.iter().flat_map(|&at| &self.outputs[at * self.width..][..self.width]).copied().collect();
         let stress = self.stress.iter().map(|choices| samples.iter().map(|&at| choices[at]).collect()).collect();
         Self { outputs, stress, ..self }
     }
 
     /// `judge` knows the samples in `scored`. What stress shows without labels is taken from all of them.
-    pub fn score(self, spec: &PolicySpec, judge: &Judge, scored: &[usize]) -> Scorecard {
+    pub(crate) fn score(self, spec: &PolicySpec, judge: &Judge, scored: &[usize]) -> Scorecard {
         if scored.len() * self.width == self.outputs.len() {
             return self.judged(spec, judge);
         }

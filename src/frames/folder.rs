@@ -18,7 +18,7 @@ const SPLITS: [&str; 7] = ["train", "training", "valid", "val", "validation", "t
 const UNLABELLED: &str = "no_label";
 
 /// The folder's own CSV of labels.
-pub fn table_in(folder: &Path) -> Result<Option<PathBuf>> {
+pub(super) fn table_in(folder: &Path) -> Result<Option<PathBuf>> {
     let is_table = |path: &PathBuf| ["eval.csv", "labels.csv"].contains(&files::name(path).to_lowercase().as_str());
     match &Vec::from_iter(files::children(folder).into_iter().filter(is_table))[..] {
         [] => Ok(None),
@@ -27,7 +27,7 @@ pub fn table_in(folder: &Path) -> Result<Option<PathBuf>> {
     }
 }
 
-pub fn read(folder: &Path) -> Result<Labels> {
+pub(super) fn read(folder: &Path) -> Result<Labels> {
     if let Some(table) = table_in(folder)? {
         return labels::read(&table);
     }

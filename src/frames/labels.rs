@@ -12,9 +12,9 @@ use crate::{Error, Result, files};
 /// Each list starts with the documented name.
 const IMAGE: [&str; 8] = ["image", "image_path", "image_file", "image_name", "file", "filename", "path", "frame"];
 const LABEL: [&str; 7] = ["label", "steer", "direction", "class", "choice", "category", "steering"];
-pub const CAR_OUTPUTS: &str = "car_outputs";
+pub(super) const CAR_OUTPUTS: &str = "car_outputs";
 
-pub struct Columns {
+pub(super) struct Columns {
     pub image: usize,
     pub steer: usize,
     accelerate: Option<usize>,
@@ -24,13 +24,13 @@ pub struct Columns {
 }
 
 /// A table of labels, as it lies in its text.
-pub struct Layout {
+pub(super) struct Layout {
     pub table: Table,
     pub columns: Columns,
     pub has_header: bool,
 }
 
-pub fn read(path: &Path) -> Result<Labels> {
+pub(super) fn read(path: &Path) -> Result<Labels> {
     let (labels, _) = read_text(path, &Table::read_text(path)?)?;
     // A sheet may be in this state while it is being labelled, but it can't be scored so.
     let labelled = || labels.samples.iter().filter(|sample| sample.steer.is_some());
@@ -44,7 +44,7 @@ pub fn read(path: &Path) -> Result<Labels> {
 }
 
 /// `text` is what the file at `path` holds.
-pub fn read_text(path: &Path, text: &str) -> Result<(Labels, Layout)> {
+pub(super) fn read_text(path: &Path, text: &str) -> Result<(Labels, Layout)> {
     let folder = files::folder_of(path);
     let (samples, notes, layout) = parse(text, &folder).map_err(|mut problems| match problems.len() {
         1 => Error::input(path.display(), problems.remove(0)),

@@ -33,14 +33,14 @@ pub struct Picture {
 }
 
 /// The mean green of each of a picture's 16×12 blocks, in which noise and a pixel's shake hardly show.
-pub struct Sketch([f32; SKETCH[0] * SKETCH[1]]);
+pub(crate) struct Sketch([f32; SKETCH[0] * SKETCH[1]]);
 
 const SKETCH: [usize; 2] = [16, 12];
 /// The mean difference of blocks, out of 255, under which two frames show the same moment.
 const ALIKE_WITHIN: f32 = 3.0;
 
 impl Sketch {
-    pub fn is_like(&self, other: &Self) -> bool {
+    pub(crate) fn is_like(&self, other: &Self) -> bool {
         self.0.iter().zip(&other.0).map(|(a, b)| (a - b).abs()).sum::<f32>() < ALIKE_WITHIN * self.0.len() as f32
     }
 }
@@ -101,7 +101,7 @@ impl Picture {
     }
 }
 
-pub fn read_file(path: &Path) -> Result<Vec<u8>, Problem> {
+pub(crate) fn read_file(path: &Path) -> Result<Vec<u8>, Problem> {
     files::read(path, MAX_FILE_BYTES).map_err(|error| match error {
         Error::Missing { .. } if path.to_string_lossy().contains('\u{fffd}') => {
             "has letters that are not UTF-8; save the labels as \"CSV UTF-8\"".into()
@@ -113,7 +113,7 @@ pub fn read_file(path: &Path) -> Result<Vec<u8>, Problem> {
 }
 
 /// A PNG or JPEG, upright.
-pub fn decode(bytes: &[u8]) -> Result<RgbImage, Problem> {
+pub(crate) fn decode(bytes: &[u8]) -> Result<RgbImage, Problem> {
     let corrupt =
         |cause: image::ImageError| format!("is a corrupt image ({}); save it again", cause.to_string().trim());
     let format =

@@ -22,7 +22,7 @@ fn steering_deg(car: Pose, target: DVec2) -> f64 {
 }
 
 /// The right direction for a car that is `along` metres down the route. `None` where it is not clear.
-pub fn direction(route: &Route, along: f64, car: Pose) -> Option<Level> {
+pub(super) fn direction(route: &Route, along: f64, car: Pose) -> Option<Level> {
     let further = along + LOOKAHEAD_M;
     let target = route.centre.pose(if route.closed { further % route.centre.length() } else { further });
     let angle = steering_deg(car, target.at);
@@ -31,7 +31,7 @@ pub fn direction(route: &Route, along: f64, car: Pose) -> Option<Level> {
 }
 
 /// A pose near the centre line, and roughly along it.
-pub fn stray(route: &Route, along: f64, rng: &mut ChaCha8Rng) -> Pose {
+pub(super) fn stray(route: &Route, along: f64, rng: &mut ChaCha8Rng) -> Pose {
     route.centre.pose(along).moved(0.0, rng.random_range(-0.26..0.26) * route.width(), rng.random_range(-0.3..0.3))
 }
 

@@ -4,21 +4,21 @@ use std::path::{Path, PathBuf};
 
 use crate::files;
 
-pub fn is_recording(path: &Path) -> bool {
+pub(crate) fn is_recording(path: &Path) -> bool {
     is_video(path) || !bag_parts(path).is_empty()
 }
 
-pub fn is_video(path: &Path) -> bool {
+pub(crate) fn is_video(path: &Path) -> bool {
     !path.is_dir()
         && files::has_extension(path, &["mp4", "mov", "avi", "mjpeg", "mjpg", "m4v", "mkv", "webm", "3gp", "ts", "mts"])
 }
 
-pub fn unzipped_name(file: &Path) -> PathBuf {
+pub(crate) fn unzipped_name(file: &Path) -> PathBuf {
     if files::has_extension(file, &["zstd"]) { file.with_extension("") } else { file.into() }
 }
 
 /// The files of the bag at `path`, in order. A bag is a folder of them, which its `metadata.yaml` also stands for.
-pub fn bag_parts(path: &Path) -> Vec<PathBuf> {
+pub(crate) fn bag_parts(path: &Path) -> Vec<PathBuf> {
     let folder = if path.ends_with("metadata.yaml") { &Path::new(".").join(path.with_file_name("")) } else { path };
     let mut parts = if folder.is_dir() { files::children(folder) } else { vec![path.into()] };
     parts.retain(|file| {

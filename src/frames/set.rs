@@ -31,7 +31,7 @@ struct Stored {
 
 /// What decoding a set of frames reveals. With it, saved outputs can be found without decoding them again.
 #[derive(Clone, Serialize, Deserialize)]
-pub struct FrameIndex {
+pub(crate) struct FrameIndex {
     pub hashes: Vec<u64>,
     /// Samples with the same number are one piece of evidence.
     pub pieces: Vec<usize>,
@@ -40,7 +40,7 @@ pub struct FrameIndex {
 
 impl FrameIndex {
     /// Changes whenever the index could: with any picture's file, with their order, or with the format.
-    pub fn key(labels: &Labels, format: &CameraFormat) -> u64 {
+    pub(crate) fn key(labels: &Labels, format: &CameraFormat) -> u64 {
         let mut hasher = XxHash3_64::new();
         (env!("CARGO_PKG_VERSION"), builtin::VERSION, format.width, format.height, format.history).hash(&mut hasher);
         for Sample { image, origin, episode, steer, .. } in &labels.samples {

@@ -15,7 +15,7 @@ use crate::{Error, Result};
 
 const HEADER: [&str; 4] = ["image", "label", "group", "episode"];
 
-pub struct Sheet {
+pub(crate) struct Sheet {
     path: PathBuf,
     /// As the file held them. Empty if there is no file yet.
     bytes: Vec<u8>,
@@ -26,12 +26,12 @@ pub struct Sheet {
 
 impl Sheet {
     /// Where a folder's labels are, or would be. A CSV stands for itself.
-    pub fn path_for(place: &Path) -> Result<PathBuf> {
+    pub(crate) fn path_for(place: &Path) -> Result<PathBuf> {
         Ok(if place.is_file() { place.into() } else { folder::table_in(place)?.unwrap_or(place.join("eval.csv")) })
     }
 
     /// The sheet for `place`. If it has none yet, one is written that lists its frames, so that none is hidden.
-    pub fn adopt(place: &Path) -> Result<Self> {
+    pub(crate) fn adopt(place: &Path) -> Result<Self> {
         let (path, walk) = (Self::path_for(place)?, walkdir::WalkDir::new(place).into_iter().flatten());
         if !path.exists()
             && walk.into_iter().any(|entry| is_image(entry.path()) && !files::is_our_picture(entry.path()))
@@ -41,7 +41,7 @@ impl Sheet {
         Self::open(&path)
     }
 
-    pub fn open(path: &Path) -> Result<Self> {
+    pub(crate) fn open(path: &Path) -> Result<Self> {
         let mut sheet =
             Self { path: path.into(), bytes: Vec::new(), text: String::new(), layout: None, samples: Vec::new() };
         if path.exists() {
@@ -91,7 +91,7 @@ impl Sheet {
 
     /// Sets the labels of some samples, by their places, and adds `new` ones, whose `image` is their path from here.
     /// `false`, with nothing written, if the file has changed since it was opened.
-    pub fn save(&self, labels: &[(usize, Option<Level>)], new: &[Sample]) -> Result<bool> {
+    pub(crate) fn save(&self, labels: &[(usize, Option<Level>)], new: &[Sample]) -> Result<bool> {
         let name = |label: Option<Level>| label.map_or("", |level| Axis::Steer.name(level));
         let wanted =
             HEADER.into_iter().chain(new.iter().any(|sample| !sample.car_outputs.is_empty()).then_some(CAR_OUTPUTS));
@@ -152,7 +152,7 @@ impl Sheet {
     }
 
     /// The file that a sample's picture is in.
-    pub fn file_of(sample: &Sample) -> Option<&Path> {
+    pub(crate) fn file_of(sample: &Sample) -> Option<&Path> {
         match &sample.origin {
             Origin::File(path) => Some(path),
             Origin::Builtin(_) => None,

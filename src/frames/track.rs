@@ -19,7 +19,7 @@ const MAX_POSES: usize = 20_000;
 const ATTEMPTS: usize = 2000;
 
 /// A picture to be taken.
-pub struct Shot {
+pub(crate) struct Shot {
     /// Its path within the folder.
     pub image: String,
     pub camera: Camera,
@@ -28,7 +28,7 @@ pub struct Shot {
 }
 
 /// As many of each direction, taken both ways round.
-pub fn labelled(world: &World, count: usize) -> Vec<Shot> {
+pub(crate) fn labelled(world: &World, count: usize) -> Vec<Shot> {
     let routes = [world.route.clone(), world.route.reversed()];
     let shot = |number: usize| {
         let (route, wanted) = (&routes[number / 3 % 2], Level::ALL[number % 3]);
@@ -50,7 +50,7 @@ pub fn labelled(world: &World, count: usize) -> Vec<Shot> {
 }
 
 /// Reads a CSV with `image`, `x`, `y` and `yaw_deg`, and perhaps `cam_z` and `cam_pitch_deg`.
-pub fn read_poses(path: &Path, world: &World) -> Result<Vec<Shot>> {
+pub(crate) fn read_poses(path: &Path, world: &World) -> Result<Vec<Shot>> {
     poses(&Table::read_text(path)?, Camera::above(world.floor_m))
         .map_err(|problem| Error::input(path.display(), problem))
 }

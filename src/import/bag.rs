@@ -126,7 +126,7 @@ fn scan(file: &Path, visit: Visitor) -> Result<bool> {
     if files::has_extension(file, &["mcap"]) { scan_mcap(file, visit) } else { scan_sqlite(file, visit) }
 }
 
-pub fn read(bag: &Path, parts: &[PathBuf], wanted: Option<&str>, sink: Sink) -> Result<Vec<String>> {
+pub(super) fn read(bag: &Path, parts: &[PathBuf], wanted: Option<&str>, sink: Sink) -> Result<Vec<String>> {
     let scratch = tempfile::tempdir().map_err(|cause| Error::write(&std::env::temp_dir(), cause))?;
     let parts: Vec<PathBuf> = parts.iter().map(|part| readable(part, scratch.path())).collect::<Result<_>>()?;
     let is_wanted = |topic: &str, kind| {

@@ -9,7 +9,7 @@ use super::{Content, Shot};
 
 /// In order of preference.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Kind {
+pub(super) enum Kind {
     /// What the car's network saw, with its outputs.
     Inference,
     Camera,
@@ -67,7 +67,7 @@ fn with_pictures<T: DeserializeOwned>(bytes: &[u8]) -> Option<(T, Content)> {
 }
 
 impl Kind {
-    pub fn named(name: &str) -> Option<Self> {
+    pub(super) fn named(name: &str) -> Option<Self> {
         match name.rsplit('/').next()? {
             "InferResultsArray" => Some(Self::Inference),
             "CameraMsg" => Some(Self::Camera),
@@ -78,7 +78,7 @@ impl Kind {
     }
 
     /// Of a stereo pair it takes the left. A message that can't be read gives a frame that can't be decoded.
-    pub fn shot(self, bytes: &[u8]) -> Shot {
+    pub(super) fn shot(self, bytes: &[u8]) -> Shot {
         let (mut outputs, content) = match self {
             Self::Inference => with_pictures::<Vec<Output>>(bytes).unzip(),
             Self::Camera => (None, with_pictures::<()>(bytes).map(|found| found.1)),

@@ -30,7 +30,7 @@ const COPIED_WITHIN: u32 = 320;
 const HASH_DIGITS: usize = 12;
 
 #[derive(Clone, Debug)]
-pub struct Options {
+pub(crate) struct Options {
     /// Where the 4:3 crop lies, from 0 at the top or left to 1. `None` squeezes the whole picture.
     pub crop: Option<f64>,
     pub thin: bool,
@@ -66,7 +66,7 @@ type Sink<'a> = &'a mut dyn FnMut(Shot) -> Result<()>;
 
 /// What one source gave.
 #[derive(Default)]
-pub struct Tally {
+pub(crate) struct Tally {
     pub added: usize,
     pub labelled: usize,
     pub thinned: usize,
@@ -211,7 +211,7 @@ fn read(source: &Path, options: &Options, sink: Sink) -> Result<Vec<String>> {
 }
 
 /// Adds `source` to the folder `out`. `progress` hears how many more frames have been read.
-pub fn import(source: &Path, out: &Path, options: &Options, progress: &dyn Fn(usize)) -> Result<Tally> {
+pub(crate) fn import(source: &Path, out: &Path, options: &Options, progress: &dyn Fn(usize)) -> Result<Tally> {
     if source.is_dir() && files::resolve(out).starts_with(files::resolve(source)) {
         return Err(Error::input(
             out.display(),

@@ -9,7 +9,7 @@ use image::RgbImage;
 use super::{Content, SIZE, Shot, Sink};
 use crate::{Error, Result, files};
 
-pub fn read(path: &Path, crop: Option<f64>, sink: Sink) -> Result<Vec<String>> {
+pub(super) fn read(path: &Path, crop: Option<f64>, sink: Sink) -> Result<Vec<String>> {
     let (refuse, failed) = (|problem: String| Error::input(path.display(), problem), |cause| Error::read(path, cause));
     std::fs::metadata(path).map_err(failed)?;
     let [width, height] = SIZE;

@@ -11,7 +11,7 @@ use crate::{Error, Result};
 const ATTEMPTS: usize = 5;
 
 #[derive(Deserialize)]
-pub struct Change {
+pub(super) struct Change {
     image: String,
     /// The label that the page was showing.
     was: Option<String>,
@@ -19,7 +19,7 @@ pub struct Change {
 }
 
 /// Returns the frames that were left alone, because their row is gone or has been given another label by hand.
-pub fn save(table: &Path, changes: &[Change]) -> Result<Vec<String>> {
+pub(super) fn save(table: &Path, changes: &[Change]) -> Result<Vec<String>> {
     for _ in 0..ATTEMPTS {
         let sheet = Sheet::open(table)?;
         let (mut current, mut conflicts) =

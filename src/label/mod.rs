@@ -24,7 +24,7 @@ const MAX_REQUEST_BYTES: u64 = 4 * files::MB;
 const POLICY: &str = "default-src 'none'; img-src 'self' data:; script-src 'self'; connect-src 'self'; \
                       style-src 'unsafe-inline'; frame-ancestors 'none'";
 
-pub struct Desk {
+pub(crate) struct Desk {
     server: Server,
     port: u16,
     token: String,
@@ -55,7 +55,7 @@ fn refusal(status: u16, reason: impl ToString) -> Answer {
 
 impl Desk {
     /// A folder with no CSV gets one that lists its frames.
-    pub fn open(place: &Path, port: u16) -> Result<Self> {
+    pub(crate) fn open(place: &Path, port: u16) -> Result<Self> {
         let table = Sheet::path_for(place)?;
         if Sheet::adopt(place)?.samples.is_empty() {
             // This says what the place holds instead.
@@ -73,16 +73,16 @@ impl Desk {
         Ok(Self { server, port, token, table, pictures: Mutex::default(), saving: Mutex::default() })
     }
 
-    pub fn address(&self) -> String {
+    pub(crate) fn address(&self) -> String {
         format!("http://127.0.0.1:{}/{}/", self.port, self.token)
     }
 
-    pub fn table(&self) -> &Path {
+    pub(crate) fn table(&self) -> &Path {
         &self.table
     }
 
     /// Until the process ends.
-    pub fn serve(&self) {
+    pub(crate) fn serve(&self) {
         let work = || {
             for mut request in self.server.incoming_requests() {
                 let answer = self.answer(&mut request).unwrap_or_else(|error| refusal(500, error));

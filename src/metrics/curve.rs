@@ -8,7 +8,7 @@ use super::summary::{Baseline, Race, Row, Summary};
 use super::{Crossover, Scores, crossover, rounded};
 
 #[derive(Clone, Debug)]
-pub struct Curve {
+pub(crate) struct Curve {
     pub name: String,
     /// What it was scored on, in a few words.
     pub caption: String,
@@ -31,7 +31,7 @@ pub struct Curve {
 
 /// How checkpoints did when they drove.
 #[derive(Clone, Debug, PartialEq, Serialize)]
-pub struct Driving {
+pub(crate) struct Driving {
     /// The name of the column that was used, such as `score` or `lap_time`.
     pub measure: String,
     /// Step, mean and standard deviation, by step.
@@ -45,7 +45,7 @@ pub struct Driving {
 }
 
 impl Driving {
-    pub fn notes(&self) -> Vec<String> {
+    pub(crate) fn notes(&self) -> Vec<String> {
         let charged = self.unfinished_as.map(|time| {
             format!(
                 "{} not finished, and each counts as {time:.1} s, twice the slowest.",
@@ -58,7 +58,7 @@ impl Driving {
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
-pub struct Correlation {
+pub(crate) struct Correlation {
     pub score: &'static str,
     pub checkpoints: usize,
     pub spearman: Option<f64>,
@@ -66,19 +66,19 @@ pub struct Correlation {
 }
 
 /// The crossover of those rows that have a step and both scores.
-pub fn crossover_of(rows: &[Row], patience: usize) -> Crossover {
+pub(crate) fn crossover_of(rows: &[Row], patience: usize) -> Crossover {
     let point = |row: &Row| Some((row.step?, row.scores.confidence?, row.scores.accuracy?));
     crossover(&rows.iter().filter_map(point).collect::<Vec<_>>(), patience)
 }
 
 /// Whether some of the runs are known to have been scored on other frames than the rest.
-pub fn frames_differ(curves: &[Curve]) -> bool {
+pub(crate) fn frames_differ(curves: &[Curve]) -> bool {
     let mut ids = curves.iter().filter_map(|curve| curve.frames_id.as_ref());
     ids.next().is_some_and(|first| ids.any(|id| id != first))
 }
 
 impl Curve {
-    pub fn of_rows(name: String, rows: Vec<Row>, patience: usize) -> Self {
+    pub(crate) fn of_rows(name: String, rows: Vec<Row>, patience: usize) -> Self {
         Self {
             name,
             caption: String::new(),
@@ -96,7 +96,7 @@ impl Curve {
         }
     }
 
-    pub fn of_summary(summary: &Summary) -> Self {
+    pub(crate) fn of_summary(summary: &Summary) -> Self {
         let frames = &summary.frames;
         let kind = if frames.path.is_none() { "built-in frame" } else { "frame" };
         let pick = summary.recommended.as_ref().map(|pick| &pick.checkpoint);
@@ -114,7 +114,7 @@ impl Curve {
     }
 
     /// Each still-frame score's rank correlation with driving, over the steps that have both.
-    pub fn correlations(&self) -> Vec<Correlation> {
+    pub(crate) fn correlations(&self) -> Vec<Correlation> {
         type Getter = fn(&Scores) -> Option<f64>;
         let scores: [(&str, Getter); 8] = [
             ("balanced_accuracy", |scores| scores.balanced_accuracy),

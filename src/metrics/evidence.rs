@@ -8,7 +8,7 @@ use crate::policy::Level;
 const RARE_RATIO: usize = 3;
 
 /// Numbers values from 0 in the order that they first appear.
-pub fn numbered<T: std::hash::Hash + Eq>(values: impl IntoIterator<Item = T>) -> Vec<usize> {
+pub(crate) fn numbered<T: std::hash::Hash + Eq>(values: impl IntoIterator<Item = T>) -> Vec<usize> {
     let mut known = HashMap::new();
     let number = |value| {
         let next = known.len();
@@ -18,18 +18,18 @@ pub fn numbered<T: std::hash::Hash + Eq>(values: impl IntoIterator<Item = T>) ->
 }
 
 /// Whether left or right is so scarce that a model which can't turn that way would not be found out.
-pub fn is_one_sided(labels: &[Level]) -> bool {
+pub(crate) fn is_one_sided(labels: &[Level]) -> bool {
     let [left, _, right] = super::tally(labels.iter().copied());
     left.max(right) > RARE_RATIO * left.min(right)
 }
 
 /// The labels of the frames, and then of their mirror images.
-pub fn with_mirrors(labels: &[Level]) -> Vec<Level> {
+pub(crate) fn with_mirrors(labels: &[Level]) -> Vec<Level> {
     labels.iter().copied().chain(labels.iter().map(|label| label.opposite())).collect()
 }
 
 /// Numbers each sample's independent unit from 0: its episode, or else its piece. Episodes of the same pieces are one.
-pub fn units(episodes: &[Option<&str>], pieces: &[usize]) -> Vec<usize> {
+pub(crate) fn units(episodes: &[Option<&str>], pieces: &[usize]) -> Vec<usize> {
     let groups = numbered(episodes.iter().zip(pieces).map(|(episode, piece)| episode.ok_or(piece)));
     let mut contents = vec![BTreeSet::new(); groups.iter().max().map_or(0, |last| last + 1)];
     for (&group, &piece) in groups.iter().zip(pieces) {

@@ -14,7 +14,7 @@ const MAX_GROUPS: usize = 200;
 
 /// What is known about each sample before any model runs.
 #[derive(Clone, Debug, Default)]
-pub struct Truth {
+pub(crate) struct Truth {
     pub steer: Option<Vec<Level>>,
     pub accelerate: Option<Vec<Level>>,
     pub groups: Vec<String>,
@@ -178,7 +178,7 @@ impl Scorecard {
 }
 
 /// The directions chosen under one stress condition.
-pub struct Stressed {
+pub(crate) struct Stressed {
     pub condition: String,
     /// Whether the right answer is the opposite of the plain frame's.
     pub mirrored: bool,
@@ -203,14 +203,14 @@ impl Marked<'_> {
 }
 
 /// Scores predictions against one set of labels.
-pub struct Judge {
+pub(crate) struct Judge {
     pub truth: Truth,
     pub settings: Settings,
     bootstrap: Option<Bootstrap>,
 }
 
 impl Judge {
-    pub fn new(truth: Truth, settings: Settings) -> Self {
+    pub(crate) fn new(truth: Truth, settings: Settings) -> Self {
         Self { bootstrap: Bootstrap::new(&truth.units).map(|drawn| drawn.with_pieces(&truth.pieces)), truth, settings }
     }
 
@@ -229,7 +229,7 @@ impl Judge {
         }
     }
 
-    pub fn score(&self, spec: &PolicySpec, predictions: &Predictions, stressed: &[Stressed]) -> Scorecard {
+    pub(crate) fn score(&self, spec: &PolicySpec, predictions: &Predictions, stressed: &[Stressed]) -> Scorecard {
         let (steer, pedal) =
             (self.mark(spec, predictions, Axis::Steer), self.mark(spec, predictions, Axis::Accelerate));
         let answers: Vec<Level> = steer.decisions.iter().map(|decision| decision.level).collect();

@@ -105,8 +105,11 @@ impl Times {
     /// one more reset, and the mean two.
     pub fn interval(&self) -> Option<Interval> {
         let Spread { variance, freedom } = Spread::of(&self.race, self.scenarios)?;
-        let (t, error, one_reset) = (student_t(0.05, freedom), (variance / self.laps() as f64).sqrt(), self.reset_s / self.laps() as f64);
-        Some([(self.mean() - t * error).max(0.0), self.mean() + t * libm::hypot(error, one_reset) + 2.0 * one_reset])
+        let (t, error, one_reset) =
+            (student_t(0.05, freedom), (variance / self.laps() as f64).sqrt(), self.reset_s / self.laps() as f64);
+        // With very few laps, the low end would be quicker than the car can drive.
+        let floor = 0.9 * self.driving.iter().copied().fold(f64::INFINITY, f64::min);
+        Some([(self.mean() - t * error).max(floor), self.mean() + t * libm::hypot(error, one_reset) + 2.0 * one_reset])
     }
 
     /// Its lead over `other`. The trials that both drove are compared lap by lap.

@@ -8,7 +8,7 @@ use super::engine::Feed;
 use crate::error::Problem;
 
 /// Its buffers are reused from one fill to the next.
-pub struct Batch {
+pub(crate) struct Batch {
     pub binding: Binding,
     rows: usize,
     camera: Vec<f32>,
@@ -16,12 +16,12 @@ pub struct Batch {
 }
 
 impl Batch {
-    pub fn new(binding: &Binding) -> Self {
+    pub(crate) fn new(binding: &Binding) -> Self {
         Self { binding: binding.clone(), rows: 0, camera: Vec::new(), lidars: vec![Vec::new(); binding.lidars.len()] }
     }
 
     /// Rows past the observations, which a fixed batch size may call for, keep what they held.
-    pub fn fill(&mut self, observations: &[Observation]) {
+    pub(crate) fn fill(&mut self, observations: &[Observation]) {
         self.fill_lidars(observations);
         let Binding { spec, camera, .. } = &self.binding;
         let (pixels, channels) = (spec.observation.pixels(), spec.observation.history * camera.eyes);
@@ -40,7 +40,7 @@ impl Batch {
     }
 
     /// Like [`Batch::fill`], for a part of a network that does not read the camera.
-    pub fn fill_lidars(&mut self, observations: &[Observation]) {
+    pub(crate) fn fill_lidars(&mut self, observations: &[Observation]) {
         let Binding { spec, camera, lidars, fixed_batch, .. } = &self.binding;
         self.rows = fixed_batch.unwrap_or(observations.len());
         self.camera.resize(self.rows * spec.observation.values() * camera.eyes, 0.0);
@@ -52,7 +52,7 @@ impl Batch {
         }
     }
 
-    pub fn feeds(&self) -> Result<Vec<Feed<'_>>, Problem> {
+    pub(crate) fn feeds(&self) -> Result<Vec<Feed<'_>>, Problem> {
         let lidars = self.binding.lidars.iter().map(|input| &input.name).zip(&self.lidars);
         std::iter::once((&self.binding.camera.name, &self.camera))
             .chain(lidars)
@@ -64,7 +64,7 @@ impl Batch {
     }
 
     /// Reads an output as one row for each row of this batch.
-    pub fn table(&self, output: ArrayD<f32>) -> Result<Array2<f32>, Problem> {
+    pub(crate) fn table(&self, output: ArrayD<f32>) -> Result<Array2<f32>, Problem> {
         let (shape, rows) = (output.shape().to_vec(), self.rows);
         let fits = rows == 1 || shape.iter().find(|&&size| size != 1) == Some(&rows);
         let width = output.len() / rows;

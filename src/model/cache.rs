@@ -11,20 +11,20 @@ use crate::{Error, Result};
 const MAX_MODELS: usize = 64;
 
 #[derive(Clone)]
-pub struct HeldModel {
+pub(crate) struct HeldModel {
     file: String,
     files: Vec<(String, Held)>,
     description: Description,
 }
 
 #[derive(Default)]
-pub struct ModelCache {
+pub(crate) struct ModelCache {
     spool: Spool,
     by_name: Mutex<HashMap<String, HeldModel>>,
 }
 
 impl ModelCache {
-    pub fn hold(&self, model: &Model) -> Result<HeldModel> {
+    pub(crate) fn hold(&self, model: &Model) -> Result<HeldModel> {
         let files = model.files.iter().map(|(name, bytes)| Ok((name.clone(), self.spool.put(bytes.clone())?)));
         Ok(HeldModel {
             file: model.file.clone(),
@@ -33,7 +33,7 @@ impl ModelCache {
         })
     }
 
-    pub fn load(&self, held: &HeldModel) -> Result<Model> {
+    pub(crate) fn load(&self, held: &HeldModel) -> Result<Model> {
         let read = |name: &str| {
             let found = held.files.iter().find(|(own, _)| own == name);
             self.spool.get(&found.ok_or_else(|| Error::Missing { file: name.into() })?.1)
@@ -41,7 +41,7 @@ impl ModelCache {
         Model::read(held.file.clone(), &held.files[0].0, &read, &Descriptions::given(held.description.clone()))
     }
 
-    pub fn get_or(&self, name: &str, fetch: impl Fn() -> Result<Model>) -> Result<Model> {
+    pub(crate) fn get_or(&self, name: &str, fetch: impl Fn() -> Result<Model>) -> Result<Model> {
         let by_name = || self.by_name.lock().expect("no holder panics");
         let held = by_name().get(name).cloned();
         if let Some(held) = held {

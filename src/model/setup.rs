@@ -11,7 +11,7 @@ use crate::policy::{ActionSpace, CameraFormat, PolicySpec};
 /// Everything but the checkpoint and the pictures that decides a network's raw outputs.
 /// What the actions mean plays no part, so it can be corrected later.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Wiring {
+pub(crate) struct Wiring {
     camera: CameraFormat,
     /// Each head's number of actions. `None` for a continuous one.
     actions: Vec<Option<usize>>,
@@ -21,7 +21,7 @@ pub struct Wiring {
 }
 
 impl Wiring {
-    pub fn new(spec: &PolicySpec, policy: Option<&PolicyFile>) -> Self {
+    pub(crate) fn new(spec: &PolicySpec, policy: Option<&PolicyFile>) -> Self {
         let word = |text: &str| text.trim().to_lowercase();
         let ports = policy.iter().flat_map(|policy| {
             let heads = policy.heads.iter().flat_map(|head| [head.output.clone(), word(&head.values)]);
@@ -41,7 +41,7 @@ impl Wiring {
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Setup {
+pub(crate) struct Setup {
     pub spec: PolicySpec,
     pub wiring: Wiring,
     /// What still frames can't supply, as sentences for the user.
@@ -52,7 +52,7 @@ pub struct Setup {
 }
 
 impl Setup {
-    pub fn of(model: &Model) -> Self {
+    pub(crate) fn of(model: &Model) -> Self {
         let policy = match &model.description.form {
             Form::Policy(policy) => Some(policy),
             Form::DeepRacer(_) => None,
@@ -67,7 +67,7 @@ impl Setup {
     }
 
     /// Gives `model` back if it is one of these.
-    pub fn check(&self, model: Model) -> crate::Result<Model> {
+    pub(crate) fn check(&self, model: Model) -> crate::Result<Model> {
         let theirs = Self::of(&model);
         if (&theirs.spec, &theirs.wiring, &theirs.assumptions) != (&self.spec, &self.wiring, &self.assumptions) {
             return Err(
@@ -78,7 +78,7 @@ impl Setup {
     }
 
     /// The same networks under another description. `None` if it does not fit their outputs.
-    pub fn described_by(&self, description: &Description) -> Option<Self> {
+    pub(crate) fn described_by(&self, description: &Description) -> Option<Self> {
         let mut spec = self.spec.clone();
         let wiring = match &description.form {
             Form::DeepRacer(metadata) => {

@@ -30,7 +30,7 @@ const LAP_COLUMNS: [&str; 7] =
     ["laps", "race_time", "race_time_low", "race_time_high", "clean_laps", "lap_time", "progress"];
 
 /// A struct's fields by name, in order.
-pub fn fields(record: impl Serialize) -> Map<String, Value> {
+pub(crate) fn fields(record: impl Serialize) -> Map<String, Value> {
     match serde_json::to_value(record) {
         Ok(Value::Object(fields)) => fields,
         _ => Map::new(),
@@ -38,7 +38,7 @@ pub fn fields(record: impl Serialize) -> Map<String, Value> {
 }
 
 /// Writes records as a CSV. Columns that are empty throughout are dropped, unless they are in `fixed`.
-pub fn write<I>(out: impl Write, records: I, fixed: &[&str]) -> io::Result<()>
+pub(crate) fn write<I>(out: impl Write, records: I, fixed: &[&str]) -> io::Result<()>
 where
     I: Iterator<Item = Map<String, Value>> + Clone,
 {
@@ -60,7 +60,7 @@ where
     table.flush()
 }
 
-pub fn scores(out: impl Write, summary: &Summary) -> io::Result<()> {
+pub(crate) fn scores(out: impl Write, summary: &Summary) -> io::Result<()> {
     let with_laps = if summary.race.is_some() { &LAP_COLUMNS[..] } else { &[] };
     write(out, summary.checkpoints.iter().map(fields), &[&FIXED_COLUMNS, with_laps].concat())
 }
@@ -73,7 +73,7 @@ fn named(row: &Row, item: impl Serialize) -> Map<String, Value> {
 }
 
 /// A row for each lap. `laps` has those of each checkpoint, by scenario and with their trials' numbers.
-pub fn laps<'a>(
+pub(crate) fn laps<'a>(
     out: impl Write,
     summary: &Summary,
     laps: impl Iterator<Item = Vec<(&'a Scenario, Vec<(usize, &'a Lap)>)>>,
@@ -116,7 +116,7 @@ pub fn laps<'a>(
 }
 
 /// A row for each checkpoint and each of its groups, conditions or tracks.
-pub fn details<T: Serialize>(
+pub(crate) fn details<T: Serialize>(
     out: impl Write,
     summary: &Summary,
     part: impl Fn(&CheckpointDetail) -> &Vec<T> + Copy,
@@ -127,14 +127,14 @@ pub fn details<T: Serialize>(
 }
 
 /// The layout of `predictions.csv`.
-pub struct PredictionRows<'a> {
+pub(crate) struct PredictionRows<'a> {
     pub spec: &'a PolicySpec,
     pub samples: &'a [Sample],
     pub straight_within_deg: f64,
 }
 
 impl PredictionRows<'_> {
-    pub fn header(&self) -> Vec<String> {
+    pub(crate) fn header(&self) -> Vec<String> {
         let steer =
             ["checkpoint", "image", "group", "label", "predicted", "steering_angle", "speed", "confidence", "credit"];
         let pedal = ["accelerate_label", "accelerate_predicted"]
@@ -144,7 +144,7 @@ impl PredictionRows<'_> {
         steer.into_iter().map(String::from).chain(outputs).chain(pedal.map(String::from)).collect()
     }
 
-    pub fn write(
+    pub(crate) fn write(
         &self,
         table: &mut csv::Writer<impl Write>,
         checkpoint: &str,

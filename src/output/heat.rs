@@ -14,7 +14,7 @@ const HEAT: [Colour; 5] = [[20, 10, 60], [110, 25, 110], [200, 65, 75], [250, 15
 /// The frame in grey, coloured by the map. An empty map leaves it grey.
 ///
 /// Colour runs from the map's median to its peak, since a trained network finds a little of its answer everywhere.
-pub fn overlay(frame: &RgbImage, map: &Array2<f32>) -> RgbImage {
+pub(crate) fn overlay(frame: &RgbImage, map: &Array2<f32>) -> RgbImage {
     let mut sorted: Vec<f32> = map.iter().copied().collect();
     sorted.sort_by(f32::total_cmp);
     let (median, peak) = (sorted[sorted.len() / 2], sorted[sorted.len() - 1].max(f32::MIN_POSITIVE));
@@ -31,7 +31,13 @@ pub fn overlay(frame: &RgbImage, map: &Array2<f32>) -> RgbImage {
 }
 
 /// One frame's page: the picture, the map, and what the steering head answered.
-pub fn sheet(name: &str, label: Option<Level>, frame: &RgbImage, head: &Head, explanation: &Explanation) -> RgbImage {
+pub(crate) fn sheet(
+    name: &str,
+    label: Option<Level>,
+    frame: &RgbImage,
+    head: &Head,
+    explanation: &Explanation,
+) -> RgbImage {
     let Explanation { decision, map } = explanation;
     let scale = 320.0 / f64::from(frame.width().max(frame.height()));
     let [width, height] = [frame.width(), frame.height()].map(|size| ((f64::from(size) * scale) as u32).max(1));

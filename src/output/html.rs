@@ -21,7 +21,7 @@ const MAX_PICTURE_SIZE: u32 = 160;
 
 /// The pictures that a summary speaks of. Both maps are keyed by a frame's hash.
 #[derive(Default)]
-pub struct Evidence {
+pub(crate) struct Evidence {
     pub pictures: HashMap<String, RgbImage>,
     pub maps: HashMap<String, Array2<f32>>,
     /// The pick's, as a PNG and a GIF.
@@ -33,13 +33,13 @@ pub struct Evidence {
     pub left_out: Vec<String>,
 }
 
-pub struct RunReport {
+pub(crate) struct RunReport {
     pub summary: Summary,
     pub curve: Curve,
     pub evidence: Evidence,
 }
 
-pub fn report(runs: &[RunReport]) -> String {
+pub(crate) fn report(runs: &[RunReport]) -> String {
     let curves: Vec<Curve> = runs.iter().map(|run| run.curve.clone()).collect();
     let [wide, narrow] = [WIDE, NARROW].map(|width| data_url(&plot::runs(&curves, width).image()));
     let page = json!({
@@ -54,7 +54,7 @@ pub fn report(runs: &[RunReport]) -> String {
 }
 
 /// Fills in one of our own templates, escaping every value.
-pub fn render(template: &str, page: &Value) -> String {
+pub(crate) fn render(template: &str, page: &Value) -> String {
     let filled = minijinja::Environment::new().render_named_str("page.html", template, minijinja::value::Serde(page));
     filled.expect("the template is valid, and fits the page")
 }
@@ -214,7 +214,7 @@ fn run(report: &RunReport) -> Value {
 }
 
 /// A sentence for each pair of runs.
-pub fn comparisons(runs: &[RunReport]) -> Vec<String> {
+pub(crate) fn comparisons(runs: &[RunReport]) -> Vec<String> {
     let pairs =
         (0..runs.len()).flat_map(|first| (first + 1..runs.len()).map(move |second| (&runs[first], &runs[second])));
     let compare = |(a, b): (&RunReport, &RunReport)| {
@@ -243,7 +243,7 @@ pub fn comparisons(runs: &[RunReport]) -> Vec<String> {
 }
 
 /// The page that lists heat maps. Each has its frame's name, its picture's, and whether the answer was wrong.
-pub fn heat_map_index(checkpoint: &str, maps: &[(&str, String, Option<bool>)]) -> String {
+pub(crate) fn heat_map_index(checkpoint: &str, maps: &[(&str, String, Option<bool>)]) -> String {
     let section = |(title, wanted): (&str, Option<bool>)| {
         let maps = maps
             .iter()

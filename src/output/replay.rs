@@ -62,7 +62,7 @@ fn dot(canvas: &mut [u8], [x, y]: Point, radius: i32, index: u8) {
 }
 
 /// Plays the stint's middling lap at its real speed. `None` if it has no step.
-pub fn gif(checkpoint: &str, stint: &Stint) -> Option<Vec<u8>> {
+pub(crate) fn gif(checkpoint: &str, stint: &Stint) -> Option<Vec<u8>> {
     let mut laps: Vec<_> = stint.laps.iter().collect();
     laps.sort_by_key(|(lap, _)| (lap.resets, lap.steps));
     let (lap, steps) = laps.get(laps.len().checked_sub(1)? / 2)?;

@@ -14,13 +14,13 @@ const REACH: f32 = 100.0;
 const MAX_POINTS: usize = 3000;
 const COLOURS: [&str; 3] = ["#332288", "#cc6677", "#999933"];
 
-pub struct Trace {
+pub(crate) struct Trace {
     pub name: String,
     /// For each frame. Left is positive.
     pub degrees: Vec<Option<f32>>,
 }
 
-pub struct Moment {
+pub(crate) struct Moment {
     /// Its place in the drive.
     pub at: usize,
     pub image: String,
@@ -29,7 +29,7 @@ pub struct Moment {
     pub map: Option<Array2<f32>>,
 }
 
-pub struct Drive {
+pub(crate) struct Drive {
     pub traces: Vec<Trace>,
     pub car: Option<Trace>,
     /// The frames have the car's outputs, but those don't fit this run's actions.
@@ -48,7 +48,7 @@ fn jpeg(picture: &RgbImage) -> String {
 }
 
 impl Drive {
-    pub fn page(&self) -> Value {
+    pub(crate) fn page(&self) -> Value {
         let length = self.traces.first().map_or(0, |trace| trace.degrees.len());
         let all = || self.traces.iter().zip(COLOURS).chain(self.car.iter().zip(["#212529"]));
         let lock = all()

@@ -10,10 +10,10 @@ use crate::metrics::summary::{CheckpointDetail, Row, Summary, TrackScores};
 
 const MAX_ROWS: usize = 8;
 const MAX_LEADERS: usize = 12;
-pub const COLUMNS: usize = 80;
+pub(crate) const COLUMNS: usize = 80;
 
 /// Right-aligned columns without rules, the first of them left-aligned.
-pub fn aligned(header: Vec<String>, rows: impl IntoIterator<Item = Vec<String>>) -> String {
+pub(crate) fn aligned(header: Vec<String>, rows: impl IntoIterator<Item = Vec<String>>) -> String {
     let mut table = Table::new();
     table.load_style(presets::NOTHING).set_header(header).add_rows(rows);
     for (at, column) in table.column_iter_mut().enumerate() {
@@ -144,7 +144,7 @@ impl TrackScores {
 }
 
 /// Of a long run it shows both ends, the crossover, the trainer's best, `fresh` if that is one name, and the best.
-pub fn scores(summary: &Summary, fresh: &[String]) -> String {
+pub(crate) fn scores(summary: &Summary, fresh: &[String]) -> String {
     let rows = &summary.checkpoints;
     let at_step = |step: Option<u64>| rows.iter().position(|row| step.is_some() && row.step == step);
     let named = rows.iter().position(|row| fresh == [row.checkpoint.clone()]);
@@ -176,13 +176,15 @@ pub fn scores(summary: &Summary, fresh: &[String]) -> String {
     table(summary, &Vec::from_iter(shown), &wanted)
 }
 
-/// The fastest first, and the trainer's best wherever it came.
-pub fn leaderboard(summary: &Summary) -> String {
-    let is_trainers =
-        |at: usize| summary.run.trainer_best_step.is_some_and(|step| summary.checkpoints[at].step == Some(step));
+/// The fastest first, and wherever they came, the trainer's best and `fresh` if that is one name.
+pub(crate) fn leaderboard(summary: &Summary, fresh: &[String]) -> String {
+    let is_notable = |at: usize| {
+        let row = &summary.checkpoints[at];
+        row.step.is_some() && row.step == summary.run.trainer_best_step || fresh == [row.checkpoint.clone()]
+    };
     let placed = summary.order().into_iter().enumerate();
     let shown: Vec<usize> =
-        placed.filter(|&(place, at)| place < MAX_LEADERS || is_trainers(at)).map(|(_, at)| at).collect();
+        placed.filter(|&(place, at)| place < MAX_LEADERS || is_notable(at)).map(|(_, at)| at).collect();
     let car: Column = ("car", "", |row| row.driven.car.clone());
     let cars_differ = summary.checkpoints.iter().any(|row| row.driven.car != summary.checkpoints[0].driven.car);
     let wanted: [&[Column]; 6] = [&[RACE_TIME], &[INTERVAL], &[CLEAN], &[car], &[LAP_TIME], &[RESETS]];

@@ -16,7 +16,7 @@ fn truth(value: bool) -> &'static str {
 
 /// Each lap is an episode. As in the simulator, a row's action moves the car to the next row, a reset is followed by
 /// `pause` rows for its penalty, and X and Y are the car's nose. No reward function is run, so rewards are 0.
-pub fn files(stint: &Stint) -> (Vec<u8>, Vec<u8>) {
+pub(crate) fn files(stint: &Stint) -> (Vec<u8>, Vec<u8>) {
     let (route, step_s, penalty_s) = (stint.route(), stint.scenario.car.step_s(), stint.scenario.penalty_s);
     let (mut table, mut trials, mut clock_s) = (String::from(HEADER), Vec::new(), 0.0);
     for (episode, (lap, steps)) in stint.laps.iter().enumerate() {

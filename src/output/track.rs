@@ -10,20 +10,20 @@ use crate::sim::route::Route;
 /// Even in lightness, from slow to fast.
 const SPEEDS: [Colour; 4] = [[68, 1, 84], [49, 104, 142], [53, 183, 121], [222, 205, 30]];
 const ROAD: Colour = [236, 238, 240];
-pub const RESET: Colour = [213, 40, 20];
+pub(crate) const RESET: Colour = [213, 40, 20];
 const WIDTH: f64 = 1000.0;
 /// A path is drawn in pieces of at least this many pixels.
 const PIECE: f64 = 4.0;
 
 /// The laps of one scenario.
-pub struct Stint<'a> {
+pub(crate) struct Stint<'a> {
     pub scenario: &'a Scenario,
     /// Each with its [`Lap::replay`].
     pub laps: Vec<(&'a Lap, Vec<[Moment; 2]>)>,
 }
 
 impl<'a> Stint<'a> {
-    pub fn heats(sheet: &'a Sheet) -> Vec<Self> {
+    pub(crate) fn heats(sheet: &'a Sheet) -> Vec<Self> {
         let stint = |(scenario, laps): (&'a Scenario, Vec<(usize, &'a Lap)>)| Self {
             scenario,
             laps: laps.into_iter().map(|(_, lap)| (lap, lap.replay(scenario))).collect(),
@@ -31,28 +31,28 @@ impl<'a> Stint<'a> {
         sheet.heats().into_iter().map(stint).collect()
     }
 
-    pub fn title(&self) -> String {
+    pub(crate) fn title(&self) -> String {
         format!("{}, {}, {}", self.scenario.track, self.scenario.way_round(), self.scenario.car.name())
     }
 
-    pub fn route(&self) -> &Route {
+    pub(crate) fn route(&self) -> &Route {
         &self.scenario.route
     }
 
     /// Rounded up to half a metre a second.
-    pub fn top_speed(&self) -> f64 {
+    pub(crate) fn top_speed(&self) -> f64 {
         let speeds = self.laps.iter().flat_map(|(_, steps)| steps).map(|[_, after]| after.speed);
         (speeds.fold(0.5, f64::max) * 2.0).ceil() / 2.0
     }
 }
 
-pub fn speed_colour(speed: f64, top_speed: f64) -> Colour {
+pub(crate) fn speed_colour(speed: f64, top_speed: f64) -> Colour {
     ramp(&SPEEDS, speed / top_speed)
 }
 
 /// Where the floor lies on a figure.
 #[derive(Clone, Copy)]
-pub struct Plan {
+pub(crate) struct Plan {
     middle: DVec2,
     origin: DVec2,
     scale: f64,
@@ -60,7 +60,7 @@ pub struct Plan {
 
 impl Plan {
     /// Fits a route, and a car that has just left it, between two corners of a figure.
-    pub fn fit(route: &Route, [from, to]: [Point; 2]) -> Self {
+    pub(crate) fn fit(route: &Route, [from, to]: [Point; 2]) -> Self {
         let ([low, high], [from, to]) = (route.bounds(), [from, to].map(DVec2::from));
         Self {
             middle: low.midpoint(high),
@@ -69,12 +69,12 @@ impl Plan {
         }
     }
 
-    pub fn at(&self, point: DVec2) -> Point {
+    pub(crate) fn at(&self, point: DVec2) -> Point {
         (self.origin + (point - self.middle) * DVec2::new(self.scale, -self.scale)).into()
     }
 
     /// The road, its start line, and an arrow for the direction.
-    pub fn draw_road(&self, figure: &mut Figure, route: &Route) {
+    pub(crate) fn draw_road(&self, figure: &mut Figure, route: &Route) {
         for [from, to] in route.rows.array_windows() {
             figure.polygon([from[1], from[2], to[2], to[1]].map(|point| self.at(point)).into(), ROAD, 1.0);
         }
@@ -118,7 +118,7 @@ fn draw_paths(figure: &mut Figure, plan: &Plan, stint: &Stint, top_speed: f64) {
 }
 
 /// A panel for each stint.
-pub fn maps(checkpoint: &str, stints: &[Stint]) -> Figure {
+pub(crate) fn maps(checkpoint: &str, stints: &[Stint]) -> Figure {
     let top_speed = stints.iter().map(Stint::top_speed).fold(0.5, f64::max);
     let mut figure = Figure::new(WIDTH, 0.0);
     figure.fitted_text([20.0, 28.0], checkpoint, 24.0, INK, WIDTH - 460.0);

@@ -55,7 +55,7 @@ impl Racer<'_> {
 /// Drives one lap from each start. The laps are the same on any number of threads. `lap_done` hears of each.
 ///
 /// The built-in engine runs the network if it can, since it is the faster on a few frames and repeats itself exactly.
-pub fn drive(
+pub(super) fn drive(
     model: &Model,
     trials: &[(Scenario, Start)],
     threads: usize,

@@ -7,7 +7,7 @@ use crate::policy::PolicySpec;
 use crate::{Error, Result, files};
 
 /// Fetches a network each time that it has laps to drive, so that a large field is never in memory at once.
-pub type Loader<'a> = Box<dyn Fn() -> Result<Model> + Sync + 'a>;
+pub(crate) type Loader<'a> = Box<dyn Fn() -> Result<Model> + Sync + 'a>;
 
 /// One network with one list of actions.
 pub struct Entrant<'a> {
@@ -45,7 +45,7 @@ impl Entrant<'_> {
 }
 
 /// The metadata's version, which chooses the car, or else why such a model can't drive.
-pub fn metadata_version(description: &Description) -> Result<f64, Problem> {
+pub(crate) fn metadata_version(description: &Description) -> Result<f64, Problem> {
     match &description.form {
         Form::DeepRacer(metadata) if metadata.has_speeds() => Ok(metadata.version),
         Form::DeepRacer(_) => {

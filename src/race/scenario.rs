@@ -53,11 +53,11 @@ impl Scenario {
 
 /// The worlds that have been loaded, by track and generation, each with a hash of its files.
 #[derive(Default)]
-pub struct Worlds(HashMap<(String, Generation), (Arc<World>, u64)>);
+pub(crate) struct Worlds(HashMap<(String, Generation), (Arc<World>, u64)>);
 
 impl Worlds {
     /// Loads these side by side. An official world needs too much memory for that while it is read.
-    pub fn load(&mut self, tracks: &[Track], generation: Generation) -> Result<()> {
+    pub(crate) fn load(&mut self, tracks: &[Track], generation: Generation) -> Result<()> {
         let missing = tracks.par_iter().filter(|track| !self.0.contains_key(&(track.name.clone(), generation)));
         let load = |track: &Track| {
             let (world, hash) = track.load(generation)?;
@@ -67,7 +67,7 @@ impl Worlds {
         Ok(())
     }
 
-    pub fn scenario(&mut self, track: &Track, car: Car, reverse: bool, penalty_s: f64) -> Result<Scenario> {
+    pub(crate) fn scenario(&mut self, track: &Track, car: Car, reverse: bool, penalty_s: f64) -> Result<Scenario> {
         self.load(std::slice::from_ref(track), car.generation())?;
         let (world, hash) = self.0[&(track.name.clone(), car.generation())].clone();
         let course = XxHash3_64::oneshot(format!("[{},{hash},\"{}\"]", sim::VERSION, car.name()).as_bytes());

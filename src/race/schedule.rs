@@ -133,8 +133,8 @@ impl Schedule {
             () if !tied.is_empty() => Settled::WithinOnePercent,
             () => Settled::Parted,
         };
-        // Single laps say nothing of the noise, so then no figure can be given.
-        let is_known = !rivals.is_empty() && rivals.iter().all(|rival| rival.doubt.is_finite());
+        // A lap or two say so little of the noise that no figure would mean anything.
+        let is_known = !rivals.is_empty() && rivals.iter().all(|rival| rival.could_gain < 0.5);
         let more = |at: usize, doubt: f64| (trials[at] * scenarios) as f64 * (doubt - 1.0);
         let for_rivals: f64 = rivals.iter().map(|rival| more(rival.at, rival.doubt)).sum();
         Some(Final {

@@ -10,7 +10,7 @@ use crate::files::Hashing;
 
 /// A file as it was, and how long it is to become.
 #[derive(Clone, Copy, Serialize, Deserialize)]
-pub struct Append {
+pub(super) struct Append {
     hash: u64,
     from: u64,
     to: u64,
@@ -18,19 +18,19 @@ pub struct Append {
 
 impl Append {
     /// Also gives the hash that the file will have. `None` unless it has `hash` now.
-    pub fn plan(path: &Path, hash: u64, added: &[u8]) -> Option<(Self, u64)> {
+    pub(super) fn plan(path: &Path, hash: u64, added: &[u8]) -> Option<(Self, u64)> {
         let (mut hashing, from) = Hashing::of(File::open(path).ok()?).ok().filter(|(found, _)| found.hash() == hash)?;
         hashing.write_all(added).ok()?;
         Some((Self { hash, from, to: from + added.len() as u64 }, hashing.hash()))
     }
 
-    pub fn append(self, path: &Path, added: &[u8]) -> io::Result<()> {
+    pub(super) fn append(self, path: &Path, added: &[u8]) -> io::Result<()> {
         let mut file = OpenOptions::new().append(true).open(path)?;
         file.write_all(added).and_then(|()| file.sync_data()).inspect_err(|_| self.undo_if_torn(path))
     }
 
     /// If that fails, the file is later found not to be as it was written, and the user is told.
-    pub fn undo_if_torn(self, path: &Path) {
+    pub(super) fn undo_if_torn(self, path: &Path) {
         let Ok(file) = OpenOptions::new().read(true).write(true).open(path) else { return };
         let is_torn = file.metadata().is_ok_and(|about| (self.from + 1..self.to).contains(&about.len()));
         if is_torn && Hashing::of((&file).take(self.from)).is_ok_and(|(found, _)| found.hash() == self.hash) {

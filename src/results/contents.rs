@@ -9,7 +9,7 @@ use crate::metrics::Settings;
 use crate::metrics::summary::{Race, Row, RunInfo, Summary};
 
 #[derive(Clone, Serialize, Deserialize)]
-pub struct FramesUsed {
+pub(crate) struct FramesUsed {
     pub id: String,
     /// `None` for the built-in frames.
     pub path: Option<String>,
@@ -18,7 +18,7 @@ pub struct FramesUsed {
 
 /// All that the rows of one table must have in common.
 #[derive(Clone, Serialize, Deserialize)]
-pub struct Subject {
+pub(crate) struct Subject {
     pub run_id: String,
     /// A hash of the run's metadata.
     description: u64,
@@ -28,14 +28,19 @@ pub struct Subject {
 }
 
 impl Subject {
-    pub fn new(run_id: &str, description: &serde_json::Value, frames: Option<FramesUsed>, race: Option<&Race>) -> Self {
+    pub(crate) fn new(
+        run_id: &str,
+        description: &serde_json::Value,
+        frames: Option<FramesUsed>,
+        race: Option<&Race>,
+    ) -> Self {
         let mut description = description.clone();
         description.sort_all_objects();
         Self { run_id: run_id.into(), description: files::digest(&description), frames, race: race.map(Race::id) }
     }
 
     /// Why results of this subject can't be carried on by ones of the same run about `new`.
-    pub fn conflict(&self, new: &Self) -> Option<&'static str> {
+    pub(crate) fn conflict(&self, new: &Self) -> Option<&'static str> {
         let [old_frames, new_frames] = [self, new].map(|subject| subject.frames.as_ref());
         let scoring = |frames: &FramesUsed| (frames.settings.straight_within_deg, frames.settings.lambda);
         if old_frames.is_some_and(|old| new_frames.is_none_or(|new| new.id != old.id)) {
@@ -53,24 +58,25 @@ impl Subject {
 }
 
 #[derive(Clone, Serialize, Deserialize)]
-pub struct RowHeld {
+pub(crate) struct RowHeld {
     pub step: Option<u64>,
     /// Set in a league, where steps repeat.
     fingerprint: Option<String>,
     has_stills: bool,
-    /// The fewest laps that carry it on. A race shows only the laps that it asks for, so this is 0, except in a
-    /// table that was upgraded: its laps were chosen by other rules, and stay on show.
-    pub laps: usize,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
-pub struct Contents {
+pub(crate) struct Contents {
     pub subject: Subject,
     pub rows: Vec<RowHeld>,
+    /// By fingerprint, the laps in a table that has just been upgraded. Other rules chose them, so a race may not
+    /// ask for them all, and they are then set aside with their table.
+    #[serde(default)]
+    pub upgraded_laps: HashMap<String, usize>,
 }
 
 impl Contents {
-    pub fn of(summary: &Summary) -> Self {
+    pub(crate) fn of(summary: &Summary) -> Self {
         let Summary { run, frames, settings, .. } = summary;
         let frames = (frames.count > 0).then(|| FramesUsed {
             id: frames.id.clone(),
@@ -79,19 +85,24 @@ impl Contents {
         });
         let row = |row: &Row| {
             let fingerprint = (run.id == RunInfo::LEAGUE).then(|| row.fingerprint.clone());
-            RowHeld { step: row.step, fingerprint, has_stills: row.scores.frames > 0, laps: 0 }
+            RowHeld { step: row.step, fingerprint, has_stills: row.scores.frames > 0 }
         };
         let subject = Subject::new(&run.id, &run.description, frames, summary.race.as_ref());
-        Self { subject, rows: summary.checkpoints.iter().map(row).collect() }
+        Self { subject, rows: summary.checkpoints.iter().map(row).collect(), upgraded_laps: HashMap::new() }
+    }
+
+    pub(crate) fn loses_laps_in(&self, new: &Summary) -> bool {
+        new.checkpoints
+            .iter()
+            .any(|row| self.upgraded_laps.get(&row.fingerprint).is_some_and(|&had| row.driven.laps.unwrap_or(0) < had))
     }
 
     /// How many of its rows `new` does not carry on.
-    pub fn lost_in(&self, new: &Summary) -> usize {
+    pub(crate) fn lost_in(&self, new: &Summary) -> usize {
         let keys = Self::of(new).rows.into_iter().map(|row| (row.step, row.fingerprint));
         let carried: HashMap<_, &Row> = keys.zip(&new.checkpoints).collect();
         let is_carried = |old: &&RowHeld| {
-            let has_all =
-                |row: &&Row| (row.scores.frames > 0 || !old.has_stills) && row.driven.laps.unwrap_or(0) >= old.laps;
+            let has_all = |row: &&Row| row.scores.frames > 0 || !old.has_stills;
             carried.get(&(old.step, old.fingerprint.clone())).is_some_and(has_all)
         };
         self.rows.len() - self.rows.iter().filter(is_carried).count()

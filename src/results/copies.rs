@@ -17,12 +17,12 @@ const LIST: &str = ".drceval-copies";
 /// Holds only a run's id, in results of format 1.
 const FORMAT_1_MARKER: &str = ".drceval-run";
 
-pub fn is_folder_of_copies(run: &Run) -> bool {
+pub(crate) fn is_folder_of_copies(run: &Run) -> bool {
     run.files.iter().any(|file| [LIST, FORMAT_1_MARKER].contains(&file.name().as_str()))
 }
 
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
-pub struct KeptCopy {
+pub(super) struct KeptCopy {
     pub name: String,
     pub fingerprint: String,
     sidecars: Vec<String>,
@@ -48,14 +48,14 @@ struct List {
     descriptions: BTreeSet<u64>,
 }
 
-pub struct CopyFolder {
+pub(super) struct CopyFolder {
     pub path: PathBuf,
     list: List,
     saved: List,
 }
 
 /// Reads a checkpoint's files from `folder`, provided that they are the right ones.
-pub fn read_verified<'a>(
+pub(super) fn read_verified<'a>(
     folder: &Path,
     names: impl Iterator<Item = &'a String>,
     expected: &str,
@@ -66,14 +66,14 @@ pub fn read_verified<'a>(
 
 impl CopyFolder {
     /// The folder need not exist. Copies that the user has deleted are forgotten.
-    pub fn open(path: &Path, runs: &[SavedRun]) -> Result<Self> {
+    pub(super) fn open(path: &Path, runs: &[SavedRun]) -> Result<Self> {
         let listed: Option<List> = record_file::read_json(&path.join(LIST))?;
         let mut list = listed.unwrap_or_else(|| format_1_list(path, runs).unwrap_or_default());
         list.copies.retain(|copy| path.join(&copy.name).exists());
         Ok(Self { path: path.into(), saved: list.clone(), list })
     }
 
-    pub fn save(&mut self) -> Result<()> {
+    pub(super) fn save(&mut self) -> Result<()> {
         if self.list != self.saved {
             record_file::write_json(&self.path.join(LIST), &self.list)?;
             let _ = fs::remove_file(self.path.join(FORMAT_1_MARKER));
@@ -82,7 +82,7 @@ impl CopyFolder {
         Ok(())
     }
 
-    pub fn copies(&self) -> &[KeptCopy] {
+    pub(super) fn copies(&self) -> &[KeptCopy] {
         &self.list.copies
     }
 
@@ -91,7 +91,7 @@ impl CopyFolder {
     }
 
     /// The copy of these bytes, if it is whole.
-    pub fn intact(&mut self, fingerprint: &str) -> Option<&mut KeptCopy> {
+    pub(super) fn intact(&mut self, fingerprint: &str) -> Option<&mut KeptCopy> {
         let listed: Vec<usize> =
             (0..self.copies().len()).filter(|&at| self.copies()[at].fingerprint == fingerprint).collect();
         let at = listed.into_iter().find(|&at| self.verify(at))?;
@@ -99,13 +99,13 @@ impl CopyFolder {
     }
 
     /// The whole copy of `checkpoint` under its own name.
-    pub fn copy_of(&mut self, checkpoint: &SavedCheckpoint) -> Option<&mut KeptCopy> {
+    pub(super) fn copy_of(&mut self, checkpoint: &SavedCheckpoint) -> Option<&mut KeptCopy> {
         let same = |copy: &KeptCopy| copy.name == checkpoint.name && copy.fingerprint == checkpoint.fingerprint;
         let at = self.copies().iter().position(same)?;
         self.verify(at).then(|| &mut self.list.copies[at])
     }
 
-    pub fn verify(&mut self, at: usize) -> bool {
+    pub(super) fn verify(&mut self, at: usize) -> bool {
         let (stamp, copy) = (self.stamp(&self.list.copies[at]), &mut self.list.copies[at]);
         if copy.stamp != stamp && read_verified(&self.path, copy.names(), &copy.fingerprint).is_some() {
             copy.stamp = stamp.clone();
@@ -113,19 +113,19 @@ impl CopyFolder {
         copy.stamp == stamp
     }
 
-    pub fn read(&mut self, fingerprint: &str) -> Option<CheckpointFiles> {
+    pub(super) fn read(&mut self, fingerprint: &str) -> Option<CheckpointFiles> {
         let copy = self.intact(fingerprint)?.clone();
         read_verified(&self.path, copy.names(), fingerprint)
     }
 
     /// Whether it lists a copy that is none of this run's checkpoints.
-    pub fn lists_another_run(&self, run: &SavedRun) -> bool {
+    pub(super) fn lists_another_run(&self, run: &SavedRun) -> bool {
         let ours: BTreeSet<&String> = run.checkpoints.iter().map(|saved| &saved.fingerprint).collect();
         self.copies().iter().any(|copy| !ours.contains(&copy.fingerprint))
     }
 
     /// Whether it holds a model file that is none of this run's checkpoints, whoever put it there.
-    pub fn holds_another_run(&self, run: &SavedRun) -> bool {
+    pub(super) fn holds_another_run(&self, run: &SavedRun) -> bool {
         let listed: BTreeSet<&String> = self.copies().iter().map(|copy| &copy.name).collect();
         let is_foreign = |path: &PathBuf| {
             let name = files::name(path);
@@ -144,7 +144,7 @@ impl CopyFolder {
     }
 
     /// Brings the description up to date. `false` if someone else's would describe the first copy to arrive.
-    pub fn describe(&mut self, setup: &Setup) -> Result<bool> {
+    pub(super) fn describe(&mut self, setup: &Setup) -> Result<bool> {
         let (path, text) = (self.path.join(&setup.description_name), setup.description.as_bytes());
         match fs::read(&path) {
             Ok(old) if old == text => return Ok(true),
@@ -157,7 +157,7 @@ impl CopyFolder {
     }
 
     /// `false` if other files have its names. A copy of ours that was cut short is written again.
-    pub fn add(&mut self, checkpoint: &SavedCheckpoint, contents: &CheckpointFiles) -> Result<bool> {
+    pub(super) fn add(&mut self, checkpoint: &SavedCheckpoint, contents: &CheckpointFiles) -> Result<bool> {
         let name = &checkpoint.name;
         let listed = self.copies().iter().position(|copy| copy.name == *name);
         if listed.is_some_and(|at| self.copies()[at].fingerprint != checkpoint.fingerprint) {
@@ -195,7 +195,7 @@ impl CopyFolder {
     }
 
     /// Takes a copy out of one ranking's leaders, and deletes it if it leads no other. Whether it was among them.
-    pub fn demote(&mut self, checkpoint: &SavedCheckpoint, ranking: u64) -> bool {
+    pub(super) fn demote(&mut self, checkpoint: &SavedCheckpoint, ranking: u64) -> bool {
         let Some(copy) = self.copy_of(checkpoint) else { return false };
         let led = copy.leads.remove(&ranking);
         if led && copy.leads.is_empty() && !copy.permanent {
@@ -214,7 +214,7 @@ impl CopyFolder {
     }
 
     /// Whether `other` could take all of this folder's copies.
-    pub fn fits_into(&self, other: &Self) -> bool {
+    pub(super) fn fits_into(&self, other: &Self) -> bool {
         let resumes = |theirs: &KeptCopy| self.saved_lists(&theirs.fingerprint);
         other.copies().iter().all(resumes)
             && self.copies().iter().flat_map(KeptCopy::names).all(|name| !other.path.join(name).exists())
@@ -226,7 +226,7 @@ impl CopyFolder {
     }
 
     /// Moves every whole copy that drceval wrote, and their description, and forgets the rest.
-    pub fn move_to(&mut self, other: &mut Self) -> Result<()> {
+    pub(super) fn move_to(&mut self, other: &mut Self) -> Result<()> {
         let whole: Vec<usize> = (0..self.copies().len()).filter(|&at| self.verify(at)).collect();
         let moving: Vec<KeptCopy> =
             whole.into_iter().map(|at| self.copies()[at].clone()).filter(|copy| copy.written_by_us).collect();

@@ -90,7 +90,7 @@ fn convert(old: OldRun) -> Option<SavedRun> {
 }
 
 /// `None` unless the ledger is of format 1.
-pub fn read_ledger(state: &Path) -> Result<Option<Ledger>> {
+pub(super) fn read_ledger(state: &Path) -> Result<Option<Ledger>> {
     let path = state.join(ledger::NAME);
     let Some(json) = record_file::bytes_of(&path)?.filter(|json| record_file::format_of(json) == Some(1)) else {
         return Ok(None);
@@ -101,7 +101,7 @@ pub fn read_ledger(state: &Path) -> Result<Option<Ledger>> {
 }
 
 /// Returns a sentence for each record that was damaged. Those stay where they are.
-pub fn upgrade(results: &Path) -> Result<Vec<String>> {
+pub(super) fn upgrade(results: &Path) -> Result<Vec<String>> {
     let state = results.join(RESULTS_MARKER);
     let Some(ledger) = read_ledger(&state)? else { return Ok(Vec::new()) };
     let (mut converted, mut damaged) = (Vec::new(), Vec::new());

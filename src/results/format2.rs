@@ -10,6 +10,7 @@ use serde::Deserialize;
 use super::contents::Contents;
 use super::ledger::Ledger;
 use super::{names, read_back};
+use crate::metrics::summary::LapScores;
 use crate::source::{Direction, Origin, OwnTrack, Sourced};
 
 #[derive(Deserialize)]
@@ -32,7 +33,7 @@ struct OldSettings {
 }
 
 /// Fills in each run's settings, from the `json` that `ledger` was read from.
-pub fn add_settings(ledger: &mut Ledger, json: &[u8]) {
+pub(super) fn add_settings(ledger: &mut Ledger, json: &[u8]) {
     let old = serde_json::from_slice::<OldLedger>(json).map(|old| old.runs).unwrap_or_default();
     for (run, old) in ledger.runs.iter_mut().zip(old).filter_map(|(run, old)| Some((run, old.params?))) {
         let direction = [Direction::Forward, Direction::Reverse, Direction::Both]
@@ -44,12 +45,10 @@ pub fn add_settings(ledger: &mut Ledger, json: &[u8]) {
 }
 
 /// What its table holds was not on record, so it is taken from the table.
-pub fn contents(results: &Path) -> Option<Contents> {
+pub(super) fn contents(results: &Path) -> Option<Contents> {
     let summary = read_back::read_summary(&results.join(names::SUMMARY)).ok()?;
-    let mut contents = Contents::of(&summary);
-    for (held, row) in contents.rows.iter_mut().zip(&summary.checkpoints) {
-        // `laps` counted the heats, and a final had as many.
-        held.laps = row.driven.laps.unwrap_or(0) * if row.driven.final_time.is_some() { 2 } else { 1 };
-    }
-    Some(contents)
+    // `laps` counted the heats, and a final had as many.
+    let laps = |driven: &LapScores| driven.laps.unwrap_or(0) * if driven.final_time.is_some() { 2 } else { 1 };
+    let upgraded_laps = summary.checkpoints.iter().map(|row| (row.fingerprint.clone(), laps(&row.driven))).collect();
+    Some(Contents { upgraded_laps, ..Contents::of(&summary) })
 }

@@ -24,7 +24,7 @@ pub struct Keep {
 }
 
 /// A run's checkpoints in order of merit.
-pub struct Standings<'a> {
+pub(crate) struct Standings<'a> {
     /// Identifies the frames, settings and kind of ranking.
     pub ranking: u64,
     /// The best first.
@@ -37,7 +37,7 @@ pub struct Standings<'a> {
 type Fetch<'a> = &'a dyn Fn(&SavedCheckpoint) -> Option<CheckpointFiles>;
 
 /// Every folder of copies that a results folder knows of.
-pub struct Keeper {
+pub(crate) struct Keeper {
     folders: Vec<CopyFolder>,
     results: PathBuf,
     staging: PathBuf,
@@ -115,7 +115,7 @@ impl Keeper {
     }
 
     /// The path of a whole copy of `checkpoint`.
-    pub fn locate(&mut self, checkpoint: &SavedCheckpoint) -> Option<PathBuf> {
+    pub(crate) fn locate(&mut self, checkpoint: &SavedCheckpoint) -> Option<PathBuf> {
         let kept = |folder: &mut CopyFolder| {
             let name = folder.intact(&checkpoint.fingerprint)?.name.clone();
             Some(folder.path.join(name))
@@ -131,7 +131,7 @@ impl Keeper {
     }
 
     /// Mends the run's copies that were cut short. Returns a sentence for each that was found wrong.
-    pub fn check(&mut self, run: &SavedRun, fetch: Fetch) -> Result<Vec<String>> {
+    pub(crate) fn check(&mut self, run: &SavedRun, fetch: Fetch) -> Result<Vec<String>> {
         let mut notes = Vec::new();
         for at in 0..self.folders.len() {
             for (number, copy) in self.folders[at].copies().to_vec().into_iter().enumerate() {
@@ -186,7 +186,7 @@ impl Keeper {
     }
 
     /// Copies all of a run's checkpoints that can still be had. A folder with another run's files is passed over.
-    pub fn keep_all(&mut self, root: &Path, run: &SavedRun, fetch: Fetch) -> Result<()> {
+    pub(crate) fn keep_all(&mut self, root: &Path, run: &SavedRun, fetch: Fetch) -> Result<()> {
         let (root, mut verdicts) = (files::resolve(root), std::collections::HashMap::new());
         let mut usable = |folder: &CopyFolder| {
             *verdicts.entry(folder.path.clone()).or_insert_with(|| !folder.holds_another_run(run))
@@ -195,7 +195,7 @@ impl Keeper {
     }
 
     /// Copies the best `most` that can still be had into `best/`, and drops those that newcomers have displaced.
-    pub fn keep_best(&mut self, most: usize, run: &SavedRun, standings: &Standings, fetch: Fetch) -> Result<()> {
+    pub(crate) fn keep_best(&mut self, most: usize, run: &SavedRun, standings: &Standings, fetch: Fetch) -> Result<()> {
         let best = self.results.join(names::BEST);
         let (mut order, mut kept, mut arrivals) = (standings.order.iter(), 0, Vec::new());
         while kept < most
@@ -220,7 +220,7 @@ impl Keeper {
     }
 
     /// Copies the trainer's own best into `best/`. The one that it replaces goes only if it was kept for nothing else.
-    pub fn keep_trainers_best(&mut self, run: &SavedRun, fetch: Fetch) -> Result<()> {
+    pub(crate) fn keep_trainers_best(&mut self, run: &SavedRun, fetch: Fetch) -> Result<()> {
         let Some(chosen) = run.trainer.best_step.and_then(|step| run.at(Some(step))) else { return Ok(()) };
         let (best, lead) = (self.results.join(names::BEST), files::digest(&(&run.id, "trainer")));
         let Some(at) = self.keep_in(&best, &mut |_| true, (run, chosen), fetch)? else { return Ok(()) };
@@ -236,7 +236,7 @@ impl Keeper {
     }
 
     /// Saves what has been learnt of each folder. With `done`, what was staged is no longer needed.
-    pub fn finish(mut self, done: bool) -> Result<()> {
+    pub(crate) fn finish(mut self, done: bool) -> Result<()> {
         for at in 0..self.folders.len() {
             if !self.is_source(at) {
                 self.folders[at].save()?;

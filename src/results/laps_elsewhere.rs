@@ -47,7 +47,7 @@ fn is_time(measure: &str) -> bool {
 }
 
 /// Each file may come with the step that all of it belongs to. `scored` are the run's steps, in order.
-pub fn read(sources: &[(Option<u64>, &Path)], scored: &[u64]) -> Result<Driving> {
+pub(crate) fn read(sources: &[(Option<u64>, &Path)], scored: &[u64]) -> Result<Driving> {
     let (mut measure, mut entries) = (None::<String>, Vec::new());
     for &(given, path) in sources {
         let refuse = |problem: Problem| Error::input(path.display(), problem);

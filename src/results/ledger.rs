@@ -15,7 +15,7 @@ pub(super) const NAME: &str = "ledger.json";
 const MAX_STAMPS: usize = 4;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct SavedCheckpoint {
+pub(crate) struct SavedCheckpoint {
     pub name: String,
     pub step: Option<u64>,
     pub fingerprint: String,
@@ -32,14 +32,14 @@ pub struct SavedCheckpoint {
 
 impl SavedCheckpoint {
     /// With only what follows from its contents.
-    pub fn of(model: &Model) -> Self {
+    pub(crate) fn of(model: &Model) -> Self {
         let sidecars = model.files[1..].iter().map(|(name, _)| name.clone()).collect();
         let needs_ort = model.graph_for(Engine::Rten).is_err();
         Self { fingerprint: model.fingerprint.clone(), sidecars, needs_ort, ..Self::default() }
     }
 
     /// As yet with no scores.
-    pub fn row(&self) -> Row {
+    pub(crate) fn row(&self) -> Row {
         let engine = if self.needs_ort { Engine::Ort } else { Engine::Rten }.name().into();
         Row {
             checkpoint: self.name.clone(),
@@ -52,7 +52,7 @@ impl SavedCheckpoint {
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct SavedRun {
+pub(crate) struct SavedRun {
     pub id: String,
     pub name: String,
     /// What to give `--model` to find it again.
@@ -80,12 +80,12 @@ pub struct SavedRun {
 }
 
 impl SavedRun {
-    pub fn at(&self, step: Option<u64>) -> Option<&SavedCheckpoint> {
+    pub(crate) fn at(&self, step: Option<u64>) -> Option<&SavedCheckpoint> {
         self.checkpoints.binary_search_by_key(&step, |saved| saved.step).ok().map(|at| &self.checkpoints[at])
     }
 
     /// Its own entry for the same bytes. A file with no number, such as the car's `model.pb`, may be any step.
-    pub fn find(&self, checkpoint: &SavedCheckpoint) -> Option<&SavedCheckpoint> {
+    pub(crate) fn find(&self, checkpoint: &SavedCheckpoint) -> Option<&SavedCheckpoint> {
         let same = |saved: &&SavedCheckpoint| saved.fingerprint == checkpoint.fingerprint;
         match checkpoint.step {
             Some(_) => self.at(checkpoint.step).filter(same),
@@ -113,7 +113,7 @@ impl SavedRun {
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Ledger {
+pub(super) struct Ledger {
     /// The most recently scored is last.
     pub runs: Vec<SavedRun>,
     /// Every `--keep` folder that was used, in full and as the way there from the results folder.

@@ -16,10 +16,10 @@ use crate::model::graph::WeightSample;
 use crate::{Error, Result};
 
 /// By fingerprint.
-pub type WeightSamples = HashMap<String, WeightSample>;
+pub(super) type WeightSamples = HashMap<String, WeightSample>;
 
 /// What one look at a source has shown.
-pub struct Listing {
+pub(crate) struct Listing {
     pub name: String,
     pub location: String,
     pub places: Vec<String>,

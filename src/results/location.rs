@@ -16,13 +16,13 @@ use crate::{Error, Result, files};
 const DEFAULT_PARENT: &str = "drceval-results";
 
 /// A path or URL in full, and a path also as the way there from the results folder, which holds if both are moved.
-pub fn places(place: &str, results: &Path) -> Vec<String> {
+pub(crate) fn places(place: &str, results: &Path) -> Vec<String> {
     let way = Path::new(place).is_absolute().then(|| files::relative(Path::new(place), &files::resolve(results)));
     std::iter::once(place.into()).chain(way.map(|way| way.display().to_string())).collect()
 }
 
 /// Refuses to put `path` in the model's folder or among frames.
-pub fn refuse_misplaced(path: &Path, source: &Source, labels: &Labels) -> Result<()> {
+pub(crate) fn refuse_misplaced(path: &Path, source: &Source, labels: &Labels) -> Result<()> {
     let (target, working) = (files::resolve(path), files::resolve(Path::new(".")));
     let refuse = |place: &str| {
         Err(Error::input(
@@ -54,7 +54,7 @@ impl SavedRun {
     }
 
     /// Whether it was last seen in or below the folder that `source` names, which may since have been moved whole.
-    pub fn lay_in(&self, source: &Source, results: &Path) -> bool {
+    pub(crate) fn lay_in(&self, source: &Source, results: &Path) -> bool {
         let inside = |root: &String| self.places.iter().any(|place| Path::new(place).starts_with(root));
         let namesake = source.local_folder().is_some_and(|folder| source.name_of(folder) == self.name);
         places(&source.location(), results).iter().any(inside) || (namesake && self.has_left())
@@ -62,7 +62,7 @@ impl SavedRun {
 }
 
 /// The folder that default results folders go in: here, unless that is among the models or the frames.
-pub fn default_parent(source: Option<&Source>, labels: Option<&Labels>) -> PathBuf {
+pub(crate) fn default_parent(source: Option<&Source>, labels: Option<&Labels>) -> PathBuf {
     let working = files::resolve(Path::new("."));
     let frames = labels.and_then(|labels| match &labels.collection {
         Collection::Path(path) if path.is_dir() => Some(files::resolve(path)),
@@ -82,14 +82,14 @@ fn existing(parent: &Path) -> Vec<(PathBuf, Vec<SavedRun>)> {
 }
 
 /// The default results folder of a run that has no checkpoint left.
-pub fn default_for_gone(source: &Source, labels: &Labels) -> Option<PathBuf> {
+pub(crate) fn default_for_gone(source: &Source, labels: &Labels) -> Option<PathBuf> {
     let mut folders = existing(&default_parent(Some(source), Some(labels)));
     folders.retain(|(folder, runs)| runs.iter().any(|run| run.lay_in(source, folder)));
     (folders.len() == 1).then(|| folders.remove(0).0)
 }
 
 /// The folder in `drceval-results` that already has the run, or else a new one named after it.
-pub fn default_for(source: &Source, run: &Run, labels: Option<&Labels>) -> PathBuf {
+pub(crate) fn default_for(source: &Source, run: &Run, labels: Option<&Labels>) -> PathBuf {
     let parent = default_parent(Some(source), labels);
     let name = run.name.trim_start_matches('.').replace(['/', '\\', ':'], "-");
     let mut folders = existing(&parent);

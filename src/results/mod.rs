@@ -12,44 +12,45 @@ mod format1;
 mod format2;
 mod keep;
 mod lap_records;
-pub mod laps_elsewhere;
+pub(crate) mod laps_elsewhere;
 mod ledger;
 mod lineage;
-pub mod location;
+pub(crate) mod location;
 mod publish;
-pub mod read_back;
+pub(crate) mod read_back;
 mod record_file;
 mod records;
 
-pub use self::contents::{FramesUsed, Subject};
-pub use self::copies::is_folder_of_copies;
+pub(crate) use self::contents::{FramesUsed, Subject};
+pub(crate) use self::copies::is_folder_of_copies;
 pub use self::folder::ResultsFolder;
-pub use self::keep::{Keep, Standings};
-pub use self::ledger::{SavedCheckpoint, SavedRun};
-pub use self::lineage::Listing;
-pub use self::publish::{StillsTables, Tables};
-pub use self::records::{StillsRecords, saved_predictions};
+pub use self::keep::Keep;
+pub(crate) use self::keep::Standings;
+pub(crate) use self::ledger::{SavedCheckpoint, SavedRun};
+pub(crate) use self::lineage::Listing;
+pub(crate) use self::publish::{StillsTables, Tables};
+pub(crate) use self::records::{StillsRecords, saved_predictions};
 
 /// The names in a results folder.
-pub mod names {
-    pub const SCORES: &str = "scores.csv";
-    pub const PREDICTIONS: &str = "predictions.csv";
-    pub const GROUPS: &str = "groups.csv";
-    pub const STRESS: &str = "stress.csv";
-    pub const PLOT: &str = "scores.png";
-    pub const STRESS_PLOT: &str = "stress.png";
-    pub const SUMMARY: &str = "summary.json";
-    pub const LAPS: &str = "laps.csv";
-    pub const FINAL: &str = "final.csv";
-    pub const TRACKS: &str = "tracks.csv";
-    pub const REPLAY: &str = "replay.gif";
+pub(crate) mod names {
+    pub(crate) const SCORES: &str = "scores.csv";
+    pub(crate) const PREDICTIONS: &str = "predictions.csv";
+    pub(crate) const GROUPS: &str = "groups.csv";
+    pub(crate) const STRESS: &str = "stress.csv";
+    pub(crate) const PLOT: &str = "scores.png";
+    pub(crate) const STRESS_PLOT: &str = "stress.png";
+    pub(crate) const SUMMARY: &str = "summary.json";
+    pub(crate) const LAPS: &str = "laps.csv";
+    pub(crate) const FINAL: &str = "final.csv";
+    pub(crate) const TRACKS: &str = "tracks.csv";
+    pub(crate) const REPLAY: &str = "replay.gif";
     /// A track map for each leader.
-    pub const MAPS: &str = "maps";
-    pub const TRACES: &str = "traces";
+    pub(crate) const MAPS: &str = "maps";
+    pub(crate) const TRACES: &str = "traces";
     /// Copies of the best checkpoints.
-    pub const BEST: &str = "best";
+    pub(crate) const BEST: &str = "best";
     /// Results that can't share a table with the current ones.
-    pub const EARLIER: &str = "earlier";
+    pub(crate) const EARLIER: &str = "earlier";
     /// One checkpoint's results on other frames or settings than its run's table has.
-    pub const SINGLE: &str = "single";
+    pub(crate) const SINGLE: &str = "single";
 }

@@ -39,7 +39,7 @@ const PUBLISHED: [&str; 10] = [
 ];
 
 /// Everything that the published files are drawn from.
-pub struct Tables<'a> {
+pub(crate) struct Tables<'a> {
     pub summary: &'a Summary,
     /// Equal only if the files would be.
     pub digest: u64,
@@ -50,7 +50,7 @@ pub struct Tables<'a> {
     pub extras: Vec<(String, Vec<u8>)>,
 }
 
-pub struct StillsTables<'a> {
+pub(crate) struct StillsTables<'a> {
     pub layout: PredictionRows<'a>,
     pub predictions: &'a (dyn Fn(&Row) -> Result<Predictions> + Sync),
 }
@@ -86,7 +86,7 @@ pub(super) struct Publisher {
 }
 
 impl Publisher {
-    pub fn open(results: &Path) -> Result<Self> {
+    pub(super) fn open(results: &Path) -> Result<Self> {
         let mut publisher: Self =
             record_file::read_json(&results.join(RESULTS_MARKER).join(MANIFEST))?.unwrap_or_default();
         publisher.append.iter().for_each(|append| append.undo_if_torn(&results.join(names::PREDICTIONS)));
@@ -104,7 +104,7 @@ impl Publisher {
     }
 
     /// Records that drceval wrote these files, as they are now.
-    pub fn claim(results: &Path, names: &[&str]) -> Result<()> {
+    pub(super) fn claim(results: &Path, names: &[&str]) -> Result<()> {
         let hashed = names.iter().filter_map(|&name| Some((name.into(), vec![files::hash(&results.join(name)).ok()?])));
         let written = Written { digest: 0, files: hashed.collect() };
         Self { folders: [(PathBuf::new(), written)].into(), ..Self::default() }.save(results)
@@ -283,6 +283,8 @@ impl ResultsFolder {
             "are for another race"
         } else if lost > 0 {
             "have rows that can't be rebuilt"
+        } else if old.loses_laps_in(new) {
+            "have laps that this race does not count"
         } else {
             return Ok(None);
         };

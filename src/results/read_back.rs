@@ -19,7 +19,7 @@ use crate::{Error, Result};
 const MAX_ROWS: usize = 10_000;
 
 /// The results folder that `path` is, or that holds it.
-pub fn folder_of(path: &Path) -> PathBuf {
+pub(crate) fn folder_of(path: &Path) -> PathBuf {
     match path.parent().filter(|_| [names::SUMMARY, names::SCORES].contains(&files::name(path).as_str())) {
         Some(folder) if folder == "" => ".".into(),
         Some(folder) => folder.into(),
@@ -27,7 +27,7 @@ pub fn folder_of(path: &Path) -> PathBuf {
     }
 }
 
-pub fn read_summary(path: &Path) -> Result<Summary> {
+pub(crate) fn read_summary(path: &Path) -> Result<Summary> {
     let file = if files::has_extension(path, &["json"]) && path.is_file() {
         path.into()
     } else {
@@ -52,7 +52,7 @@ pub fn read_summary(path: &Path) -> Result<Summary> {
 }
 
 /// `patience` replaces the one that a results folder was scored with.
-pub fn read_curve(path: &Path, patience: Option<usize>) -> Result<Curve> {
+pub(crate) fn read_curve(path: &Path, patience: Option<usize>) -> Result<Curve> {
     let bare_folder = path.is_dir() && !path.join(names::SUMMARY).exists() && path.join(names::SCORES).exists();
     if !bare_folder && (path.is_dir() || files::has_extension(path, &["json"])) {
         let mut summary = read_summary(path)?;

@@ -28,7 +28,7 @@ struct Index {
 }
 
 /// The records that are valid for one wiring and one list of frames.
-pub struct StillsRecords {
+pub(crate) struct StillsRecords {
     /// Folders that cover every frame, with where each frame is in them. The first is the one written to.
     folders: Vec<(PathBuf, Vec<usize>)>,
     /// Folders that could not be searched.
@@ -68,12 +68,12 @@ impl StillsRecords {
         records
     }
 
-    pub fn save(&self, fingerprint: &str, record: &StillsRecord) -> Result<()> {
+    pub(crate) fn save(&self, fingerprint: &str, record: &StillsRecord) -> Result<()> {
         record_file::write(&self.folders[0].0.join(fingerprint), record)
     }
 
     /// Prefers a record that was stressed. It fails if the only ones are damaged.
-    pub fn find(&self, fingerprint: &str) -> Result<Option<StillsRecord>> {
+    pub(crate) fn find(&self, fingerprint: &str) -> Result<Option<StillsRecord>> {
         let (mut found, mut fault) = (None::<StillsRecord>, None);
         for (folder, samples) in &self.folders {
             match (record_file::read::<StillsRecord>(&folder.join(fingerprint)), &mut found) {
@@ -97,7 +97,7 @@ impl StillsRecords {
 
 /// Each of these checkpoints' saved outputs on the frames with these hashes, and what the outputs mean. `table` is
 /// the folder of a summary, which may have been set aside. Nothing is written.
-pub fn saved_predictions(
+pub(crate) fn saved_predictions(
     table: &Path,
     run_id: &str,
     fingerprints: &[&str],

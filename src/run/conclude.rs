@@ -17,7 +17,7 @@ use crate::results::{SavedCheckpoint, SavedRun, Standings, StillsTables, Tables,
 use crate::{Result, files};
 
 /// What a pass has learnt of the shown run.
-pub struct Findings<'a> {
+pub(super) struct Findings<'a> {
     pub setup: Setup,
     pub field: Vec<Located<'a>>,
     /// With a sheet for each of the field.

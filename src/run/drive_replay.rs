@@ -54,7 +54,7 @@ fn disputes(traces: &[Trace], length: usize) -> Vec<(usize, f32)> {
 }
 
 /// `None` unless some frames are a recording, and all are as they were scored. `explainer` is the first leader's.
-pub fn gather(
+pub(super) fn gather(
     results: &Path,
     summary: &Summary,
     frames: &FrameSet,

@@ -14,7 +14,7 @@ use crate::source::Checkpoint;
 use crate::{Error, Result, files, lanes};
 
 /// A saved checkpoint, and where its file can still be had.
-pub struct Located<'a> {
+pub(super) struct Located<'a> {
     pub saved: SavedCheckpoint,
     /// In the source.
     pub listed: Option<(&'a Look<'a>, &'a Checkpoint)>,
@@ -23,7 +23,7 @@ pub struct Located<'a> {
 }
 
 impl Located<'_> {
-    pub fn is_available(&self) -> bool {
+    pub(super) fn is_available(&self) -> bool {
         self.listed.is_some() || self.path.is_some()
     }
 
@@ -76,7 +76,7 @@ impl Events for Recorder<'_> {
 }
 
 /// A race whose laps are kept in a results folder.
-pub struct SavedRace<'a> {
+pub(super) struct SavedRace<'a> {
     pub entrants: &'a [Entrant<'a>],
     pub scenarios: Vec<&'a [Scenario]>,
     pub schedule: Schedule,
@@ -86,7 +86,7 @@ pub struct SavedRace<'a> {
 
 impl SavedRace<'_> {
     /// Also gives a sentence for each saved record that is damaged.
-    pub fn run(&self, folder: &ResultsFolder, observer: &dyn Observer) -> Result<(Vec<Sheet>, Vec<String>)> {
+    pub(super) fn run(&self, folder: &ResultsFolder, observer: &dyn Observer) -> Result<(Vec<Sheet>, Vec<String>)> {
         let mut notes = Vec::new();
         let known =
             self.entrants.iter().zip(&self.scenarios).map(|(entrant, own)| folder.known_laps(entrant, own, &mut notes));

@@ -19,7 +19,7 @@ use crate::{Result, files};
 
 const MAX_PICTURE_BYTES: u64 = 16 * files::MB;
 
-pub fn gather_evidence(results: &Path, summary: &Summary, engine: Engine) -> Evidence {
+pub(crate) fn gather_evidence(results: &Path, summary: &Summary, engine: Engine) -> Evidence {
     let mut evidence = Evidence::default();
     let Some(row) = summary.order().first().map(|&at| &summary.checkpoints[at]) else { return evidence };
     let written = std::fs::metadata(results.join(names::SUMMARY)).and_then(|about| about.modified());

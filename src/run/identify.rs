@@ -17,7 +17,7 @@ use crate::{Error, Result, lanes};
 const MAX_STAGED: usize = 16;
 
 /// A source, with what one look at it found.
-pub struct Look<'a> {
+pub(super) struct Look<'a> {
     pub source: &'a Source,
     pub run: &'a Run,
     pub descriptions: &'a Descriptions,
@@ -30,18 +30,18 @@ pub struct Look<'a> {
 }
 
 impl<'a> Look<'a> {
-    pub fn new(source: &'a Source, run: &'a Run, descriptions: &'a Descriptions, drives: bool) -> Self {
+    pub(super) fn new(source: &'a Source, run: &'a Run, descriptions: &'a Descriptions, drives: bool) -> Self {
         let cache = (drives && source.kind() == Kind::S3).then(ModelCache::default);
         Self { source, run, descriptions, postponed: HashSet::new(), wiped: false, cache }
     }
 
-    pub fn load(&self, checkpoint: &Checkpoint) -> Result<Model> {
+    pub(super) fn load(&self, checkpoint: &Checkpoint) -> Result<Model> {
         let load = || Model::load(self.source, checkpoint, self.descriptions);
         self.cache.as_ref().map_or_else(load, |cache| cache.get_or(&checkpoint.name(), load))
     }
 
     /// What to call the run's description in a message.
-    pub fn description_name(&self) -> String {
+    pub(super) fn description_name(&self) -> String {
         self.descriptions.found().map_or_else(|| self.source.named(), |found| found.source.clone())
     }
 
@@ -77,7 +77,7 @@ impl<'a> Look<'a> {
 }
 
 /// Loads a checkpoint's file, or the member `name` of an archive, as its run describes it.
-pub fn load_copy(path: &Path, name: Option<&str>, description: &str) -> Result<Model> {
+pub(super) fn load_copy(path: &Path, name: Option<&str>, description: &str) -> Result<Model> {
     let description = Description::parse("the run's saved description", description.as_bytes())?;
     let source = Source::open(path, &S3Options::default())?;
     let run = source.find_run()?;
@@ -86,7 +86,7 @@ pub fn load_copy(path: &Path, name: Option<&str>, description: &str) -> Result<M
 }
 
 /// The run that a pass is about. It is the results folder's shown run.
-pub struct Identified {
+pub(super) struct Identified {
     pub setup: Setup,
     /// What to call its description in a message.
     pub described_in: String,

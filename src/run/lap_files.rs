@@ -14,7 +14,7 @@ use crate::{Result, files};
 const LEADERS: usize = 3;
 
 /// A checkpoint's name as one part of a path.
-pub fn stem(name: &str) -> String {
+pub(super) fn stem(name: &str) -> String {
     let name = name
         .strip_suffix(".tar.gz")
         .map_or_else(|| Path::new(name).with_extension("").display().to_string(), String::from);
@@ -24,7 +24,7 @@ pub fn stem(name: &str) -> String {
 }
 
 /// Each file's path in the results folder, and its contents. `sheets` has one for each row, or none.
-pub fn lap_files(
+pub(super) fn lap_files(
     folder: &ResultsFolder,
     summary: &Summary,
     sheets: &[&Sheet],

@@ -13,7 +13,7 @@ use crate::model::{Description, Descriptions, Model, ModelCache};
 use crate::policy::CameraFormat;
 use crate::race::{self, Entrant, Events, KnownLaps, Loader, Sheet, Worlds, metadata_version};
 use crate::results::{SavedCheckpoint, Tables};
-use crate::source::{Checkpoint, Kind, OwnTrack, RunSettings, Source};
+use crate::source::{Checkpoint, Kind, RunSettings, Source};
 use crate::{Error, Result, distinct, files};
 
 /// Models that are to race each other, whether or not they are one run.
@@ -96,21 +96,26 @@ impl League {
         shared.notes = distinct(own.iter().flat_map(|own| own.notes.clone()));
         if distinct(own.iter().map(|own| own.penalty_s.as_ref().map(|penalty| penalty.value))).len() > 1 {
             shared.penalty_s = None;
+            if options.penalty.is_none() {
+                shared.notes.push(
+                    "The runs' evaluations differ in their penalty, so none is used. Set it with --penalty.".into(),
+                );
+            }
         }
         if distinct(own.iter().map(|own| own.evaluated_on.as_ref().map(|track| &track.value))).len() > 1 {
             shared.evaluated_on = None;
         }
         if distinct(own.iter().map(|own| own.tracks.as_ref().map(|tracks| &tracks.value))).len() > 1 {
             shared.tracks = None;
-            let advice = |(origin, own): (&Origin, &RunSettings)| {
-                let world = own.tracks.as_ref()?.value.first().map(OwnTrack::world)?;
-                Some(format!(
-                    "{} was trained on {world}. To race them all there, add --track {world}.",
-                    origin.run_name
-                ))
+            let trained = |(origin, own): (&Origin, &RunSettings)| {
+                let track = own.tracks.as_ref()?.value.first()?;
+                Some(format!("{} was trained on {}, {}", origin.run_name, track.world(), track.direction.name()))
             };
-            if options.tracks.is_empty() {
-                shared.notes.extend(self.origins.iter().zip(&own).filter_map(advice));
+            if options.tracks.is_empty() || options.direction.is_none() {
+                let each = distinct(self.origins.iter().zip(&own).filter_map(trained)).join("; ");
+                shared.notes.push(format!(
+                    "The runs share no race of their own, so set it with --track and --direction: {each}."
+                ));
             }
         }
         let mut worlds = Worlds::default();

@@ -10,7 +10,7 @@ use crate::source::{CLOCK_SKEW_NS, Checkpoint, Kind, Run, Source, now_ns};
 use crate::{Error, Result};
 
 /// What one look at the source found.
-pub enum Poll {
+pub(super) enum Poll {
     /// There is nothing to score yet, or the source can't be read just now.
     Waiting(Error),
     /// The trainer has finished, and left no checkpoint.
@@ -21,7 +21,7 @@ pub enum Poll {
 /// By file name.
 type Stamps = HashMap<String, String>;
 
-pub struct Poller<'a> {
+pub(super) struct Poller<'a> {
     source: &'a Source,
     given: Option<Description>,
     run: Option<Run>,
@@ -50,7 +50,7 @@ fn stamps(run: &Run) -> Stamps {
 
 impl<'a> Poller<'a> {
     /// `given` replaces the description found with the models.
-    pub fn new(source: &'a Source, given: Option<Description>) -> Self {
+    pub(super) fn new(source: &'a Source, given: Option<Description>) -> Self {
         Self {
             source,
             given,
@@ -69,7 +69,7 @@ impl<'a> Poller<'a> {
     }
 
     /// Lists the source. Only what waiting can't cure is an error.
-    pub fn poll(&mut self) -> Result<Poll> {
+    pub(super) fn poll(&mut self) -> Result<Poll> {
         let listed = self.run.as_ref().map_or_else(|| self.source.find_run(), |run| self.source.refresh(run));
         let run = match listed {
             Ok(run) => run,
@@ -110,7 +110,12 @@ impl<'a> Poller<'a> {
     }
 
     /// Scores what is new in a listing from [`Poller::poll`]. `None` if nothing has changed.
-    pub fn score(&mut self, session: &mut Session, mut look: Look, observer: &dyn Observer) -> Result<Option<Outcome>> {
+    pub(super) fn score(
+        &mut self,
+        session: &mut Session,
+        mut look: Look,
+        observer: &dyn Observer,
+    ) -> Result<Option<Outcome>> {
         let (run, stamps) = (look.run, stamps(look.run));
         let holds = |old: &Stamps, listed: &Checkpoint| old.get(&listed.name()) == stamps.get(&listed.name());
         // An object in S3 appears whole. A local file is read once it has looked the same twice.
@@ -164,19 +169,19 @@ impl<'a> Poller<'a> {
     }
 
     /// Whether the summary ends on a checkpoint that arrived during the watch, and lacks none from before it.
-    pub fn is_current(&self, summary: &Summary) -> bool {
+    pub(super) fn is_current(&self, summary: &Summary) -> bool {
         summary.checkpoints.last().is_some_and(|newest| {
             self.arrivals.contains(&newest.fingerprint) && self.pending.iter().all(|&step| step > newest.step)
         })
     }
 
     /// Whether the last pass had to leave a checkpoint that another could score.
-    pub fn has_pending(&self) -> bool {
+    pub(super) fn has_pending(&self) -> bool {
         !self.pending.is_empty()
     }
 
     /// How many checkpoints are there but have no score.
-    pub fn unscored(&self) -> usize {
+    pub(super) fn unscored(&self) -> usize {
         self.rejected.len() + self.pending.len()
     }
 }

@@ -21,13 +21,13 @@ use crate::{Error, Result, files};
 
 /// What the results folder has for one checkpoint.
 #[derive(Clone, PartialEq, serde::Serialize)]
-pub struct Saved {
+pub(super) struct Saved {
     pub engine: String,
     /// How many stress conditions it was run under.
     pub conditions: usize,
 }
 
-pub struct Stills {
+pub(super) struct Stills {
     pub setup: Setup,
     /// The job's, fitted to the actions.
     pub settings: Settings,
@@ -53,7 +53,7 @@ pub struct Stills {
 
 impl Stills {
     /// `previous` gives up its decoded frames if they fit.
-    pub fn new(
+    pub(super) fn new(
         job: &Job,
         setup: &Setup,
         settings: Settings,
@@ -104,13 +104,13 @@ impl Stills {
     }
 
     /// Equal only if the same outputs would give the same tables.
-    pub fn digest(&self, job: &Job) -> u64 {
+    pub(super) fn digest(&self, job: &Job) -> u64 {
         let samples = job.labels.samples.iter().map(|at| (&at.image, &at.group, &at.episode, at.steer, at.accelerate));
         let path = files::resolve(job.labels.name().as_ref());
         files::digest(&(path.to_string_lossy(), &job.labels.notes, Vec::from_iter(samples), &self.index, self.settings))
     }
 
-    pub fn frames(&self, job: &Job) -> Result<&FrameSet> {
+    pub(super) fn frames(&self, job: &Job) -> Result<&FrameSet> {
         let decode = || {
             let frames = FrameSet::load(&job.labels, &self.setup.spec.observation)?;
             if frames.hashes != self.index.hashes {
@@ -122,7 +122,7 @@ impl Stills {
         self.frames.get_or_init(decode).as_ref().map_err(Error::clone)
     }
 
-    pub fn judge(&self, job: &Job) -> &Judge {
+    pub(super) fn judge(&self, job: &Job) -> &Judge {
         self.judge.get_or_init(|| {
             let samples = Vec::from_iter(self.scored.iter().map(|&at| &job.labels.samples[at]));
             let along = |axis| samples.iter().map(|sample| sample.label(axis)).collect();
@@ -142,7 +142,7 @@ impl Stills {
         })
     }
 
-    pub fn take_faults(&mut self) -> Vec<String> {
+    pub(super) fn take_faults(&mut self) -> Vec<String> {
         std::mem::take(self.faults.get_mut().expect("no holder panics"))
     }
 
@@ -152,25 +152,25 @@ impl Stills {
         saved
     }
 
-    pub fn saved(&self, name: &str, fingerprint: &str) -> Option<Saved> {
+    pub(super) fn saved(&self, name: &str, fingerprint: &str) -> Option<Saved> {
         let known = self.saved.lock().expect("no holder panics").get(fingerprint).cloned();
         known.unwrap_or_else(|| self.remember(fingerprint, self.record(name, fingerprint).as_ref()))
     }
 
     /// Whether running the checkpoint would add nothing.
-    pub fn is_done(&self, job: &Job, name: &str, fingerprint: &str) -> bool {
+    pub(super) fn is_done(&self, job: &Job, name: &str, fingerprint: &str) -> bool {
         self.saved(name, fingerprint).is_some_and(|saved| {
             (job.engine == Engine::Auto || saved.engine == job.engine.name()) && saved.conditions >= self.stress.len()
         })
     }
 
     /// How many frames one checkpoint is run on.
-    pub fn work(&self) -> usize {
+    pub(super) fn work(&self) -> usize {
         self.index.hashes.len() * (1 + self.stress.len())
     }
 
     /// Runs the model unless that has been done, and saves its outputs.
-    pub fn evaluate(&self, job: &Job, model: &Model, threads: usize, observer: &dyn Observer) -> Result<()> {
+    pub(super) fn evaluate(&self, job: &Job, model: &Model, threads: usize, observer: &dyn Observer) -> Result<()> {
         let (name, fingerprint) = (&model.files[0].0, &model.fingerprint);
         if self.is_done(job, name, fingerprint) {
             observer.advance(self.work());
@@ -189,7 +189,7 @@ impl Stills {
     }
 
     /// Brings the scorecards of these rows up to date with their saved outputs.
-    pub fn score(&mut self, job: &Job, checkpoints: &[&Row]) {
+    pub(super) fn score(&mut self, job: &Job, checkpoints: &[&Row]) {
         let judge = self.judge(job);
         let score = |&Row { checkpoint: name, fingerprint, .. }: &&Row| {
             let saved = self.saved(name, fingerprint)?;
@@ -205,11 +205,11 @@ impl Stills {
         self.cards.extend(cards);
     }
 
-    pub fn card(&self, fingerprint: &str) -> Option<&(Saved, Scorecard)> {
+    pub(super) fn card(&self, fingerprint: &str) -> Option<&(Saved, Scorecard)> {
         self.cards.get(fingerprint)
     }
 
-    pub fn predictions(&self, name: &str, fingerprint: &str) -> Result<Predictions> {
+    pub(super) fn predictions(&self, name: &str, fingerprint: &str) -> Result<Predictions> {
         let record = self.records.find(fingerprint)?;
         Ok(record.ok_or_else(|| Error::input(name, "its saved outputs have been removed"))?.predictions())
     }

@@ -98,11 +98,11 @@ pub(super) struct Pace {
 }
 
 impl Pace {
-    pub fn new() -> Self {
+    pub(super) fn new() -> Self {
         Self { last_arrival: Instant::now(), age: Duration::ZERO, written_ns: Default::default(), remarked: false }
     }
 
-    pub fn see(&mut self, run: &Run) {
+    pub(super) fn see(&mut self, run: &Run) {
         let (before, is_first) = (self.written_ns.len(), self.written_ns.is_empty());
         self.written_ns.extend(run.checkpoints.iter().map(|checkpoint| checkpoint.file.written_ns));
         if self.written_ns.len() > before {
@@ -113,12 +113,12 @@ impl Pace {
     }
 
     /// Since the watch began or last saw a checkpoint arrive.
-    pub fn idle(&self) -> Duration {
+    pub(super) fn idle(&self) -> Duration {
         self.last_arrival.elapsed()
     }
 
     /// The length of an unusual silence and of the usual gap, once for each silence.
-    pub fn remark(&mut self) -> Option<(Duration, Option<Duration>)> {
+    pub(super) fn remark(&mut self) -> Option<(Duration, Option<Duration>)> {
         let times: Vec<u64> = self.written_ns.iter().copied().collect();
         let mut gaps: Vec<u64> = times.array_windows().map(|[earlier, later]| later - earlier).collect();
         gaps.sort_unstable();

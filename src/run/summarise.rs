@@ -11,7 +11,7 @@ use crate::metrics::{Basis, order_on_frames};
 use crate::race::{Schedule, Sheet};
 
 /// A checkpoint that gets a row.
-pub struct Entry<'a> {
+pub(super) struct Entry<'a> {
     /// As yet with no scores.
     pub row: Row,
     /// Whether its file can still be had.
@@ -20,21 +20,27 @@ pub struct Entry<'a> {
 }
 
 impl Entry<'_> {
-    pub fn has_laps(&self) -> bool {
+    pub(super) fn has_laps(&self) -> bool {
         self.sheet.is_some_and(|sheet| sheet.times.laps() > 0)
     }
 }
 
 /// The race that the entries' sheets are from.
 #[derive(Serialize)]
-pub struct Raced<'a> {
+pub(super) struct Raced<'a> {
     pub race: &'a Race,
     pub schedule: Schedule,
     pub notes: &'a [String],
 }
 
 /// Laps decide the pick if there are any, and otherwise the frames do.
-pub fn summarise(job: &Job, run: RunInfo, entries: &[Entry], raced: Option<Raced>, stills: Option<&Stills>) -> Summary {
+pub(super) fn summarise(
+    job: &Job,
+    run: RunInfo,
+    entries: &[Entry],
+    raced: Option<Raced>,
+    stills: Option<&Stills>,
+) -> Summary {
     let row = |entry: &Entry| {
         let mut row = Row { driven: entry.sheet.map(Sheet::scores).unwrap_or_default(), ..entry.row.clone() };
         if let Some((outputs, card)) = stills.and_then(|stills| stills.card(&row.fingerprint)) {

@@ -55,13 +55,13 @@ impl Camera {
 
 impl View {
     #[inline(always)]
-    pub fn ray(&self, x: f32, y: f32) -> Vec3 {
+    pub(crate) fn ray(&self, x: f32, y: f32) -> Vec3 {
         self.forward + x * self.right + y * self.down
     }
 
     /// `along · ray(x, y)`, as its factors of x, y and 1.
     #[inline(always)]
-    pub fn across_picture(&self, along: Vec3) -> Vec3 {
+    pub(crate) fn across_picture(&self, along: Vec3) -> Vec3 {
         Vec3::new(along.dot(self.right), along.dot(self.down), along.dot(self.forward))
     }
 }

@@ -8,14 +8,14 @@ use image::RgbaImage;
 use super::scenery::Generation;
 
 /// One mipmap. A border of one texel repeats the opposite edge, so that sampling needs no wrapping.
-pub struct Level {
+pub(super) struct Level {
     pub width: usize,
     pub height: usize,
     /// Red is the lowest byte.
     pub texels: Vec<u32>,
 }
 
-pub struct Texture {
+pub(super) struct Texture {
     /// The picture's own width and height.
     pub size: [f32; 2],
     /// The number of the first level that is kept.
@@ -57,12 +57,12 @@ impl Level {
 }
 
 /// Linear light from an sRGB value. Both run from 0 to 1.
-pub fn linear(srgb: f32) -> f32 {
+pub(super) fn linear(srgb: f32) -> f32 {
     if srgb <= 0.04045 { srgb / 12.92 } else { libm::powf((srgb + 0.055) / 1.055, 2.4) }
 }
 
 impl Texture {
-    pub fn new(image: &RgbaImage, generation: Generation, finest: usize) -> Self {
+    pub(super) fn new(image: &RgbaImage, generation: Generation, finest: usize) -> Self {
         let stored: [u32; 256] = std::array::from_fn(|value| match generation {
             Generation::Classic => value as u32,
             Generation::Harmonic => (255.0 * linear(value as f32 / 255.0).sqrt()).round() as u32,
@@ -89,7 +89,7 @@ impl Texture {
 
     /// The nearest that is kept to level `number`, where 0 is the picture itself.
     #[inline(always)]
-    pub fn level(&self, number: usize) -> &Level {
+    pub(super) fn level(&self, number: usize) -> &Level {
         &self.levels[number.saturating_sub(self.finest).min(self.levels.len() - 1)]
     }
 }

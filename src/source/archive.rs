@@ -40,7 +40,7 @@ impl Packing {
 }
 
 /// By its name.
-pub fn is_archive(path: &Path) -> bool {
+pub(crate) fn is_archive(path: &Path) -> bool {
     files::has_extension(path, &["gz", "tgz", "tar", "zip"])
 }
 
@@ -51,7 +51,7 @@ pub(super) fn holds_archive(path: &Path) -> bool {
 }
 
 /// Writes the archive that the car loads.
-pub fn write_for_car(out: impl Write, model: &[u8], metadata: &[u8]) -> io::Result<()> {
+pub(crate) fn write_for_car(out: impl Write, model: &[u8], metadata: &[u8]) -> io::Result<()> {
     let mut archive = tar::Builder::new(GzEncoder::new(out, Compression::fast()));
     for (name, bytes) in [("agent/model.pb", model), ("model_metadata.json", metadata)] {
         let mut header = tar::Header::new_ustar();
@@ -114,7 +114,7 @@ fn key_of(path: &Path) -> PathBuf {
 }
 
 impl Archive {
-    pub fn open(packed: impl Read + Seek, location: String) -> Result<Self> {
+    pub(super) fn open(packed: impl Read + Seek, location: String) -> Result<Self> {
         let mut archive = Self { location, members: BTreeMap::new(), spool: Spool::default(), expanded: 0 };
         let mut packed = BufReader::with_capacity(1 << 18, packed);
         let start = packed.fill_buf().map_err(|cause| archive.damaged(cause))?;

@@ -13,7 +13,7 @@ use crate::{Error, Result, files};
 const MAX_DEPTH: usize = 8;
 const MAX_FILES: usize = 500_000;
 
-pub struct Folder;
+pub(super) struct Folder;
 
 impl Store for Folder {
     fn list(&self, folder: &Path, depth: Depth) -> Result<Vec<ListedFile>> {
@@ -66,7 +66,7 @@ impl Store for Folder {
     }
 }
 
-pub fn refuse_minio_object(path: &Path) -> Result<()> {
+pub(super) fn refuse_minio_object(path: &Path) -> Result<()> {
     match Format::of(path).is_some() && path.join("xl.meta").exists() {
         true => Err(Error::input(path.display(), layout::MINIO_ADVICE)),
         false => Ok(()),

@@ -23,7 +23,7 @@ pub(crate) enum Format {
 }
 
 impl Format {
-    pub fn of(path: &Path) -> Option<Self> {
+    pub(crate) fn of(path: &Path) -> Option<Self> {
         [("pb", Self::TensorFlow), ("onnx", Self::Onnx)]
             .into_iter()
             .find_map(|(extension, format)| files::has_extension(path, &[extension]).then_some(format))

@@ -31,12 +31,12 @@ pub(crate) struct ListedFile {
 }
 
 impl ListedFile {
-    pub fn name(&self) -> String {
+    pub(crate) fn name(&self) -> String {
         files::name(&self.key)
     }
 
     /// Whether it is the kind of file that says what a run's outputs mean.
-    pub fn is_description(&self) -> bool {
+    pub(crate) fn is_description(&self) -> bool {
         ["model_metadata.json", "policy.json"].contains(&self.name().as_str())
     }
 }

@@ -49,6 +49,10 @@ fn the_clockwise_setting_names_a_world_and_a_way_round() {
         desk.fails("watch --model run --until plateau", &[&format!("tracks fetch {world}\n")]);
     }
     // bean's route runs anticlockwise.
+    assert_eq!(
+        race(&desk(&[("training_params.yaml", "WORLD_NAME: bean_cw")], &[]), "--track bean").0,
+        ["bean reverse harmonic"]
+    );
     let desk = desk(&[("training_params.yaml", "WORLD_NAME: bean\nTRACK_DIRECTION_CLOCKWISE: True")], &[]);
     let (scenarios, printed) = race(&desk, "--track bean");
     assert_eq!(scenarios, ["bean reverse harmonic"]);
@@ -64,6 +68,7 @@ fn every_workers_track_is_raced() {
     );
     assert_eq!(race(&desk, "").0, ["bean forward harmonic", "boot reverse harmonic"]);
     desk.write("run/training_params.yaml", "WORLD_NAME: wave\nALTERNATE_DRIVING_DIRECTION: 'true'");
+    desk.write("run/training_params_backup.yaml", bean);
     assert_eq!(race(&desk, "").0, ["wave forward harmonic", "wave reverse harmonic"]);
 }
 
@@ -95,12 +100,12 @@ fn an_evaluations_file_in_place_of_the_trainings_is_a_guess() {
     let desk = desk(&[("training_params.yaml", evaluation)], &[]);
     assert_has(&race(&desk, "").1, &["boot", "a guess, from an evaluation's training_params.yaml", "adds 2 s"]);
     desk.fails("watch --model run --until plateau", &["--track NAME"]);
-    desk.write("run/training_params.yaml", "JOB_TYPE: TRAINING\nWORLD_NAME: bean");
+    desk.write("run/training_params.yaml", "JOB_TYPE: TRAINING\nWORLD_NAME: bean\nNUMBER_OF_OBSTACLES: 3");
     race(&desk, "");
     desk.write("run/training_params.yaml", evaluation);
     let (scenarios, printed) = race(&desk, "");
     assert_eq!(scenarios, ["bean forward harmonic"]);
-    assert_has(&printed, &["last evaluated on boot"]);
+    assert_has(&printed, &["last evaluated on boot", "not simulated"]);
 }
 
 #[test]
@@ -150,4 +155,13 @@ fn a_setting_that_cannot_be_read_is_named() {
         &printed,
         &["REVERSE_DIR is `maybe` in training_params.yaml", "evaluation_params.yaml is not valid YAML"],
     );
+}
+
+#[test]
+fn the_shell_outranks_an_evaluations_file_as_to_the_training() {
+    let variables =
+        [("DR_WORLD_NAME", "bean"), ("DR_TRAIN_REVERSE_DIRECTION", "True"), ("DR_RACE_TYPE", "HEAD_TO_BOT")];
+    let (scenarios, printed) = race(&desk(&[("evaluation_params.yaml", "WORLD_NAME: bean")], &variables), "");
+    assert_eq!(scenarios, ["bean reverse harmonic"]);
+    assert_has(&printed, &["not simulated"]);
 }

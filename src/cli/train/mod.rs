@@ -15,7 +15,7 @@ Examples:
   drceval train --labels recording/labels.csv --sizes 1000,4000,18000 --out study
 
 Needs a build with the train feature: cargo install --path . --features train")]
-pub struct Args {
+pub(super) struct Args {
     /// One or more recordings: CSVs with image,episode,steer,accelerate. Plain labels train a steer-only policy
     #[arg(long, value_name = "PATH", required = true, num_args = 1..)]
     labels: Vec<PathBuf>,
@@ -65,6 +65,6 @@ fn size(text: &str) -> Result<(usize, usize), String> {
 }
 
 #[cfg(not(feature = "train"))]
-pub fn run(_: Args) -> anyhow::Result<()> {
+pub(super) fn run(_: Args) -> anyhow::Result<()> {
     anyhow::bail!("this build can't train; in drceval's source folder, run: cargo install --path . --features train")
 }

@@ -14,7 +14,7 @@ use crate::{Error, Result, files};
 
 const STRAIGHT_WITHIN: f64 = 0.1;
 const TURN_FROM: f64 = 0.2;
-pub const NOTE: &str =
+pub(super) const NOTE: &str =
     "The labels are the driver's steering: STRAIGHT within 0.1, a turn from 0.2, and none between. Negative is left.";
 
 fn direction(steering: f64) -> Option<Level> {
@@ -51,7 +51,7 @@ fn values(file: &Path) -> Result<Vec<Value>> {
 }
 
 /// One tub of either version, or a folder of them.
-pub fn tub(path: &Path) -> Result<Option<Vec<Sample>>> {
+pub(super) fn tub(path: &Path) -> Result<Option<Vec<Sample>>> {
     let is_part =
         |file: &PathBuf| number_in(file, "catalog_", ".catalog").or(number_in(file, "record_", ".json")).is_some();
     let is_index = path.is_file()
@@ -117,7 +117,7 @@ fn log_columns(text: &str) -> Result<Option<(Table, [usize; 2], usize)>, Problem
 }
 
 /// `driving_log.csv`, whose rows, unless a header says otherwise, start with the centre, left and right pictures and the steering.
-pub fn udacity(path: &Path) -> Result<Option<Vec<Sample>>> {
+pub(super) fn udacity(path: &Path) -> Result<Option<Vec<Sample>>> {
     let is_log = |file: &PathBuf| {
         files::name(file).to_lowercase().starts_with("driving_log") && files::has_extension(file, &["csv"])
     };

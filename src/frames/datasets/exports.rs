@@ -53,7 +53,7 @@ fn checked(frames: Vec<(Sample, Vec<&str>)>) -> Result<Option<Vec<Sample>>, Prob
 }
 
 /// `_classes.csv`, with a column of 0 and 1 for each class.
-pub fn roboflow(path: &Path) -> Result<Option<Vec<Sample>>> {
+pub(super) fn roboflow(path: &Path) -> Result<Option<Vec<Sample>>> {
     gather(
         path,
         |file| files::name(file).to_lowercase().ends_with("_classes.csv"),
@@ -93,7 +93,7 @@ pub fn roboflow(path: &Path) -> Result<Option<Vec<Sample>>> {
 }
 
 /// "CVAT for images", in which a frame's class is a tag.
-pub fn cvat(path: &Path) -> Result<Option<Vec<Sample>>> {
+pub(super) fn cvat(path: &Path) -> Result<Option<Vec<Sample>>> {
     gather(
         path,
         |file| files::has_extension(file, &["xml"]),
@@ -120,7 +120,7 @@ fn picture_in(finder: &Finder, address: &str) -> Option<Result<Sample, Problem>>
 }
 
 /// Label Studio's JSON, JSON-MIN or CSV. Its predictions and cancelled annotations are not labels.
-pub fn label_studio(path: &Path) -> Result<Option<Vec<Sample>>> {
+pub(super) fn label_studio(path: &Path) -> Result<Option<Vec<Sample>>> {
     let is_export = |file: &Path| {
         files::has_extension(file, &["json"]) || files::has_extension(file, &["csv"]) && starts_as_export(file)
     };

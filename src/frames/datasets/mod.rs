@@ -13,7 +13,7 @@ use crate::{Error, Result, files};
 type Reader = fn(&Path) -> Result<Option<Vec<Sample>>>;
 
 /// `None` if `path` is no such dataset. A folder's own `eval.csv` outranks whatever else it holds.
-pub fn read(path: &Path) -> Result<Option<Labels>> {
+pub(super) fn read(path: &Path) -> Result<Option<Labels>> {
     if path.is_dir() && folder::table_in(path)?.is_some() {
         return Ok(None);
     }

@@ -15,7 +15,7 @@ fn plain(port: &Port) -> &str {
     port.name.strip_suffix(":0").unwrap_or(&port.name)
 }
 
-pub fn bind(metadata: &Metadata, source: &str, graph: &Graph) -> Result<Binding, Problem> {
+pub(super) fn bind(metadata: &Metadata, source: &str, graph: &Graph) -> Result<Binding, Problem> {
     let disagree = |network: &str, described: &str| {
         format!("the network {network}, but {source} {described}; use the metadata saved by the same training run")
     };

@@ -14,7 +14,7 @@ use super::{Feed, Runtime, contiguous, text, with_matrices};
 use crate::error::Problem;
 use crate::model::graph::{Graph, Weights};
 
-pub fn environment() -> Result<&'static Environment, Problem> {
+pub(super) fn environment() -> Result<&'static Environment, Problem> {
     static ENVIRONMENT: OnceLock<Result<Environment, Problem>> = OnceLock::new();
     let open = || {
         let builder = match std::env::var_os("ORT_DYLIB_PATH").filter(|path| !path.is_empty()) {
@@ -37,7 +37,7 @@ struct Ort {
     outputs: Vec<String>,
 }
 
-pub fn load(graph: &Graph, threads: usize) -> Result<Box<dyn Runtime>, Problem> {
+pub(super) fn load(graph: &Graph, threads: usize) -> Result<Box<dyn Runtime>, Problem> {
     let outputs = graph.outputs().iter().map(|port| port.name.clone()).collect();
     let builder = Session::builder(environment()?).map_err(text)?;
     let builder = builder.with_log_level(LogLevel::Fatal).map_err(text)?;

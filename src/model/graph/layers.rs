@@ -7,7 +7,7 @@ use super::proto::{self, Attribute, Node};
 use super::{Graph, Weights};
 
 /// A convolution with a bias, followed by ReLU and then by a scale and a shift for each channel.
-pub struct Layer {
+pub(crate) struct Layer {
     /// Rows, columns, input channels, output channels, in standard layout.
     pub kernel: Array4<f32>,
     pub bias: Vec<f32>,
@@ -20,14 +20,14 @@ pub struct Layer {
 }
 
 /// Layers in a row, with nothing else reading the values between them. Both ends have their channels first.
-pub struct ConvStack {
+pub(crate) struct ConvStack {
     pub input: String,
     pub layers: Vec<Layer>,
     pub output: String,
 }
 
 /// A value multiplied by one of the big matrices.
-pub struct Product {
+pub(crate) struct Product {
     pub input: String,
     pub weights: Weights,
     pub output: String,

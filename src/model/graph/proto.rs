@@ -7,19 +7,19 @@
 use bytes::Bytes;
 use prost::Message;
 
-pub const FLOAT: i32 = 1;
-pub const UINT8: i32 = 2;
-pub const INT8: i32 = 3;
-pub const INT32: i32 = 6;
-pub const INT64: i32 = 7;
-pub const BOOL: i32 = 9;
-pub const FLOAT16: i32 = 10;
-pub const DOUBLE: i32 = 11;
+pub(super) const FLOAT: i32 = 1;
+pub(super) const UINT8: i32 = 2;
+pub(super) const INT8: i32 = 3;
+pub(super) const INT32: i32 = 6;
+pub(super) const INT64: i32 = 7;
+pub(super) const BOOL: i32 = 9;
+pub(super) const FLOAT16: i32 = 10;
+pub(super) const DOUBLE: i32 = 11;
 /// The types that the built-in engine works in to the precision of float32.
-pub const EXACT_KINDS: [i32; 7] = [FLOAT, UINT8, INT8, INT32, INT64, BOOL, DOUBLE];
+pub(super) const EXACT_KINDS: [i32; 7] = [FLOAT, UINT8, INT8, INT32, INT64, BOOL, DOUBLE];
 
 #[derive(Clone, PartialEq, Message)]
-pub struct Model {
+pub(super) struct Model {
     #[prost(int64, tag = "1")]
     pub ir_version: i64,
     #[prost(message, optional, tag = "7")]
@@ -33,7 +33,7 @@ pub struct Model {
 }
 
 #[derive(Clone, PartialEq, Message)]
-pub struct Body {
+pub(super) struct Body {
     #[prost(message, repeated, tag = "1")]
     pub node: Vec<Node>,
     #[prost(string, tag = "2")]
@@ -49,7 +49,7 @@ pub struct Body {
 }
 
 #[derive(Clone, PartialEq, Message)]
-pub struct Node {
+pub(super) struct Node {
     #[prost(string, repeated, tag = "1")]
     pub input: Vec<String>,
     #[prost(string, repeated, tag = "2")]
@@ -67,7 +67,7 @@ pub struct Node {
 }
 
 impl Node {
-    pub fn new(op: &str, inputs: &[&str], output: &str, settings: impl IntoIterator<Item = Attribute>) -> Self {
+    pub(super) fn new(op: &str, inputs: &[&str], output: &str, settings: impl IntoIterator<Item = Attribute>) -> Self {
         Self {
             input: inputs.iter().map(|&input| input.into()).collect(),
             output: vec![output.into()],
@@ -78,17 +78,17 @@ impl Node {
         }
     }
 
-    pub fn settings(&self) -> impl Iterator<Item = Attribute> {
+    pub(super) fn settings(&self) -> impl Iterator<Item = Attribute> {
         self.attribute.iter().filter_map(|encoded| Attribute::decode(encoded.clone()).ok())
     }
 
-    pub fn setting(&self, name: &str) -> Option<Attribute> {
+    pub(super) fn setting(&self, name: &str) -> Option<Attribute> {
         self.settings().find(|setting| setting.name == name)
     }
 }
 
 #[derive(Clone, PartialEq, Message)]
-pub struct Attribute {
+pub(super) struct Attribute {
     #[prost(string, tag = "1")]
     pub name: String,
     #[prost(float, optional, tag = "2")]
@@ -110,25 +110,25 @@ pub struct Attribute {
 }
 
 impl Attribute {
-    pub fn number(name: &str, value: f32) -> Self {
+    pub(super) fn number(name: &str, value: f32) -> Self {
         Self { name: name.into(), float: Some(value), kind: 1, ..Self::default() }
     }
 
-    pub fn whole(name: &str, value: i64) -> Self {
+    pub(super) fn whole(name: &str, value: i64) -> Self {
         Self { name: name.into(), int: Some(value), kind: 2, ..Self::default() }
     }
 
-    pub fn tensor(name: &str, value: Tensor) -> Self {
+    pub(super) fn tensor(name: &str, value: Tensor) -> Self {
         Self { name: name.into(), tensor: Some(value), kind: 4, ..Self::default() }
     }
 
-    pub fn ints(name: &str, values: impl IntoIterator<Item = i64>) -> Self {
+    pub(super) fn ints(name: &str, values: impl IntoIterator<Item = i64>) -> Self {
         Self { name: name.into(), ints: values.into_iter().collect(), kind: 7, ..Self::default() }
     }
 }
 
 #[derive(Clone, PartialEq, Message)]
-pub struct Tensor {
+pub(super) struct Tensor {
     #[prost(int64, repeated, packed = "false", tag = "1")]
     pub dims: Vec<i64>,
     #[prost(int32, tag = "2")]
@@ -155,7 +155,7 @@ pub struct Tensor {
 
 impl Tensor {
     /// What its shape and type come to, for the usual types.
-    pub fn bytes(&self) -> Option<usize> {
+    pub(super) fn bytes(&self) -> Option<usize> {
         let each = match self.data_type {
             UINT8 | INT8 | BOOL => 1,
             FLOAT16 => 2,
@@ -167,7 +167,7 @@ impl Tensor {
     }
 
     /// Its values, if they are float32 or int64.
-    pub fn numbers(&self) -> Option<Vec<f64>> {
+    pub(super) fn numbers(&self) -> Option<Vec<f64>> {
         let raw = self.raw_data.as_deref().unwrap_or_default();
         let floats =
             raw.as_chunks().0.iter().map(|&bytes| f32::from_le_bytes(bytes)).chain(self.float_data.iter().copied());
@@ -182,7 +182,7 @@ impl Tensor {
 }
 
 #[derive(Clone, PartialEq, Message)]
-pub struct Property {
+pub(super) struct Property {
     #[prost(string, tag = "1")]
     pub key: String,
     #[prost(string, tag = "2")]
@@ -190,7 +190,7 @@ pub struct Property {
 }
 
 #[derive(Clone, PartialEq, Message)]
-pub struct Opset {
+pub(super) struct Opset {
     #[prost(string, required, tag = "1")]
     pub domain: String,
     #[prost(int64, tag = "2")]
@@ -198,7 +198,7 @@ pub struct Opset {
 }
 
 #[derive(Clone, PartialEq, Message)]
-pub struct ValueInfo {
+pub(super) struct ValueInfo {
     #[prost(string, tag = "1")]
     pub name: String,
     #[prost(message, optional, tag = "2")]
@@ -206,13 +206,13 @@ pub struct ValueInfo {
 }
 
 #[derive(Clone, PartialEq, Message)]
-pub struct Type {
+pub(super) struct Type {
     #[prost(message, optional, tag = "1")]
     pub tensor: Option<TensorType>,
 }
 
 #[derive(Clone, PartialEq, Message)]
-pub struct TensorType {
+pub(super) struct TensorType {
     #[prost(int32, tag = "1")]
     pub elem_type: i32,
     #[prost(message, optional, tag = "2")]
@@ -220,13 +220,13 @@ pub struct TensorType {
 }
 
 #[derive(Clone, PartialEq, Message)]
-pub struct Shape {
+pub(super) struct Shape {
     #[prost(message, repeated, tag = "1")]
     pub dim: Vec<Dimension>,
 }
 
 #[derive(Clone, PartialEq, Message)]
-pub struct Dimension {
+pub(super) struct Dimension {
     #[prost(int64, optional, tag = "1")]
     pub value: Option<i64>,
     #[prost(string, optional, tag = "2")]

@@ -16,7 +16,7 @@ fn floats(raw: &[u8]) -> impl Iterator<Item = f32> {
 }
 
 /// `may_mask` allows −∞, by which an action is ruled out.
-pub fn check(tensor: &Tensor, may_mask: bool) -> Result<(), Problem> {
+pub(super) fn check(tensor: &Tensor, may_mask: bool) -> Result<(), Problem> {
     let listed = tensor.float_data.len() + tensor.int32_data.len() + tensor.int64_data.len() + tensor.double_data.len();
     let count = tensor.dims.iter().try_fold(1usize, |count, &size| count.checked_mul(size.try_into().ok()?));
     let fits = match (&tensor.raw_data, tensor.bytes()) {
@@ -52,14 +52,14 @@ pub fn check(tensor: &Tensor, may_mask: bool) -> Result<(), Problem> {
 
 /// Finite float32 weights, left where they lie in their file.
 #[derive(Clone)]
-pub struct Weights {
+pub(crate) struct Weights {
     shape: Vec<usize>,
     raw: Bytes,
     aligned: Arc<OnceLock<ArrayD<f32>>>,
 }
 
 impl Weights {
-    pub fn new(dims: &[i64], raw: Bytes) -> Result<Self, Problem> {
+    pub(crate) fn new(dims: &[i64], raw: Bytes) -> Result<Self, Problem> {
         let shape: Vec<usize> = dims.iter().map(|&size| size as usize).collect();
         if dims.iter().any(|&size| size <= 0)
             || shape.iter().try_fold(4, |bytes, size| size.checked_mul(bytes)) != Some(raw.len())
@@ -72,21 +72,21 @@ impl Weights {
         if carries >> 31 == 0 { Ok(Self { shape, raw, aligned: Arc::default() }) } else { Err(NOT_FINITE.into()) }
     }
 
-    pub fn shape(&self) -> &[usize] {
+    pub(crate) fn shape(&self) -> &[usize] {
         &self.shape
     }
 
     /// Little-endian, in standard layout, and not aligned.
-    pub fn raw(&self) -> &[u8] {
+    pub(crate) fn raw(&self) -> &[u8] {
         &self.raw
     }
 
-    pub fn to_array(&self) -> ArrayD<f32> {
+    pub(crate) fn to_array(&self) -> ArrayD<f32> {
         ArrayD::from_shape_vec(self.shape(), floats(&self.raw).collect()).expect("the length was checked")
     }
 
     /// A copy, which is made on first use and shared by every clone.
-    pub fn aligned(&self) -> &ArrayD<f32> {
+    pub(crate) fn aligned(&self) -> &ArrayD<f32> {
         self.aligned.get_or_init(|| self.to_array())
     }
 }

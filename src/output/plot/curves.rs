@@ -7,10 +7,10 @@ use super::{INK, MUTED, RUN_COLOURS};
 use crate::metrics::curve::{Curve, frames_differ};
 
 /// The most runs in one picture.
-pub const MAX_RUNS: usize = 48;
+pub(crate) const MAX_RUNS: usize = 48;
 const MARGIN: f64 = 20.0;
 
-pub fn run(curve: &Curve, width: f64) -> Figure {
+pub(crate) fn run(curve: &Curve, width: f64) -> Figure {
     let (mut figure, span) = (Figure::new(width, 0.0), [MARGIN, width - MARGIN]);
     figure.fitted_text([MARGIN, 28.0], &curve.name, 24.0, INK, width - 2.0 * MARGIN);
     let what = if let [only] = &curve.rows[..]
@@ -32,7 +32,7 @@ pub fn run(curve: &Curve, width: f64) -> Figure {
 }
 
 /// The runs together on shared axes, if there are few enough to tell apart, and then each on its own.
-pub fn runs(curves: &[Curve], width: f64) -> Figure {
+pub(crate) fn runs(curves: &[Curve], width: f64) -> Figure {
     if let [only] = curves {
         return run(only, width);
     }

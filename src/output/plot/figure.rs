@@ -11,8 +11,8 @@ use plotters::style::text_anchor::{HPos, Pos, VPos};
 use crate::output::{png, printable};
 use crate::{Error, Result, files};
 
-pub type Colour = [u8; 3];
-pub type Point = [f64; 2];
+pub(crate) type Colour = [u8; 3];
+pub(crate) type Point = [f64; 2];
 
 const FONT: &str = "sans-serif";
 /// plotters does not antialias shapes, so bitmaps are drawn this much larger and then shrunk.
@@ -21,7 +21,7 @@ const OVERSAMPLE: usize = 2;
 const SVG_UNITS: f64 = 10.0;
 
 #[derive(Clone, Copy)]
-pub enum Anchor {
+pub(crate) enum Anchor {
     Start,
     Middle,
     End,
@@ -35,7 +35,7 @@ enum Mark {
     Text(Point, String, f64, Colour, Anchor),
 }
 
-pub struct Figure {
+pub(crate) struct Figure {
     size: Point,
     marks: Vec<Mark>,
 }
@@ -50,38 +50,38 @@ fn font(size: f64) -> FontDesc<'static> {
 }
 
 impl Figure {
-    pub fn new(width: f64, height: f64) -> Self {
+    pub(crate) fn new(width: f64, height: f64) -> Self {
         Self { size: [width.round(), height.round()], marks: Vec::new() }
     }
 
-    pub fn width(&self) -> f64 {
+    pub(crate) fn width(&self) -> f64 {
         self.size[0]
     }
 
-    pub fn height(&self) -> f64 {
+    pub(crate) fn height(&self) -> f64 {
         self.size[1]
     }
 
     /// For a figure whose height is known only once it is laid out.
-    pub fn set_height(&mut self, height: f64) {
+    pub(crate) fn set_height(&mut self, height: f64) {
         self.size[1] = height.round();
     }
 
-    pub fn text_width(text: &str, size: f64) -> f64 {
+    pub(crate) fn text_width(text: &str, size: f64) -> f64 {
         font(size).box_size(text).map_or(0.0, |(width, _)| f64::from(width))
     }
 
     /// `at` is level with the middle of the letters.
-    pub fn text(&mut self, at: Point, text: &str, size: f64, colour: Colour, anchor: Anchor) {
+    pub(crate) fn text(&mut self, at: Point, text: &str, size: f64, colour: Colour, anchor: Anchor) {
         self.marks.push(Mark::Text(at, printable(text), size, colour, anchor));
     }
 
     /// Text from `at`, cut short if it is wider than `room`.
-    pub fn fitted_text(&mut self, at: Point, text: &str, size: f64, colour: Colour, room: f64) {
+    pub(crate) fn fitted_text(&mut self, at: Point, text: &str, size: f64, colour: Colour, room: f64) {
         self.text(at, &Self::fit(text, size, room), size, colour, Anchor::Start);
     }
 
-    pub fn fit(text: &str, size: f64, room: f64) -> String {
+    pub(crate) fn fit(text: &str, size: f64, room: f64) -> String {
         let mut fitted: String = text.chars().take(200).collect();
         while fitted.chars().count() > 1 && Self::text_width(&fitted, size) > room {
             fitted = fitted.chars().take(fitted.chars().count() - 2).chain(['…']).collect();
@@ -89,20 +89,20 @@ impl Figure {
         fitted
     }
 
-    pub fn polygon(&mut self, corners: Vec<Point>, colour: Colour, opacity: f64) {
+    pub(crate) fn polygon(&mut self, corners: Vec<Point>, colour: Colour, opacity: f64) {
         self.marks.push(Mark::Polygon(corners, colour, opacity));
     }
 
-    pub fn rectangle(&mut self, from: Point, to: Point, colour: Colour) {
+    pub(crate) fn rectangle(&mut self, from: Point, to: Point, colour: Colour) {
         self.marks.push(Mark::Rectangle(from, to, colour));
     }
 
-    pub fn dot(&mut self, at: Point, radius: f64, colour: Colour) {
+    pub(crate) fn dot(&mut self, at: Point, radius: f64, colour: Colour) {
         self.marks.push(Mark::Dot(at, radius, colour));
     }
 
     /// Each stretch is a shape of its own, because plotters' joins throw spikes at sharp turns.
-    pub fn line(&mut self, points: &[Point], colour: Colour, width: f64) {
+    pub(crate) fn line(&mut self, points: &[Point], colour: Colour, width: f64) {
         for &[[x0, y0], [x1, y1]] in points.array_windows() {
             let scale = width / 2.0 / (x1 - x0).hypot(y1 - y0).max(1e-9);
             let (x, y) = ((y0 - y1) * scale, (x1 - x0) * scale);
@@ -111,7 +111,7 @@ impl Figure {
         points.iter().skip(1).rev().skip(1).for_each(|&joint| self.dot(joint, width / 2.0, colour));
     }
 
-    pub fn dashed(&mut self, from: Point, to: Point, colour: Colour, width: f64) {
+    pub(crate) fn dashed(&mut self, from: Point, to: Point, colour: Colour, width: f64) {
         let length = (to[0] - from[0]).hypot(to[1] - from[1]);
         let at =
             |distance: f64| [0, 1].map(|axis| from[axis] + (to[axis] - from[axis]) * distance.min(length) / length);
@@ -155,7 +155,7 @@ impl Figure {
         area.present()
     }
 
-    pub fn image(&self) -> RgbImage {
+    pub(crate) fn image(&self) -> RgbImage {
         let [width, height] = self.size.map(|size| size as usize);
         let stride = width * OVERSAMPLE * 3;
         let mut large = vec![0; stride * height * OVERSAMPLE];
@@ -175,7 +175,7 @@ impl Figure {
         image
     }
 
-    pub fn svg(&self) -> String {
+    pub(crate) fn svg(&self) -> String {
         let [width, height] = self.size.map(|size| (size * SVG_UNITS) as u32);
         let mut svg = String::new();
         self.draw(&SVGBackend::with_string(&mut svg, (width, height)).into_drawing_area(), SVG_UNITS, 0.0)
@@ -185,7 +185,7 @@ impl Figure {
     }
 
     /// As PNG or SVG, by the file's extension.
-    pub fn save(&self, path: &Path) -> Result<()> {
+    pub(crate) fn save(&self, path: &Path) -> Result<()> {
         match () {
             () if files::has_extension(path, &["png"]) => files::write(path, &png(&self.image())),
             () if files::has_extension(path, &["svg"]) => files::write(path, self.svg().as_bytes()),

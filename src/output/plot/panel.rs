@@ -8,7 +8,7 @@ const LABEL_SIZE: f64 = 15.0;
 const MAX_MARKERS: usize = 60;
 
 #[derive(Clone, Copy, PartialEq)]
-pub enum Glyph {
+pub(super) enum Glyph {
     Circle,
     Square,
     Diamond,
@@ -21,7 +21,7 @@ pub enum Glyph {
 }
 
 impl Glyph {
-    pub fn draw(self, figure: &mut Figure, [x, y]: Point, radius: f64, colour: Colour) {
+    pub(super) fn draw(self, figure: &mut Figure, [x, y]: Point, radius: f64, colour: Colour) {
         let (r, wide) = (radius, radius * 1.35);
         match self {
             Self::Circle => figure.dot([x, y], r, colour),
@@ -48,20 +48,20 @@ impl Glyph {
 
 /// An entry in a legend.
 #[derive(Clone)]
-pub struct Key {
+pub(super) struct Key {
     pub name: String,
     pub colour: Colour,
     pub glyph: Glyph,
 }
 
 impl Key {
-    pub fn new(name: impl Into<String>, colour: Colour, glyph: Glyph) -> Self {
+    pub(super) fn new(name: impl Into<String>, colour: Colour, glyph: Glyph) -> Self {
         Self { name: name.into(), colour, glyph }
     }
 }
 
 /// Lays keys out in rows between `left` and `right`, outside any axes. Returns the height reached.
-pub fn legend(figure: &mut Figure, keys: &[Key], [left, right]: [f64; 2], top: f64) -> f64 {
+pub(super) fn legend(figure: &mut Figure, keys: &[Key], [left, right]: [f64; 2], top: f64) -> f64 {
     let (mut x, mut y) = (left, top + 12.0);
     for key in keys {
         let name = Figure::fit(&key.name, LABEL_SIZE, right - left - 34.0);
@@ -79,21 +79,21 @@ pub fn legend(figure: &mut Figure, keys: &[Key], [left, right]: [f64; 2], top: f
     y + 14.0
 }
 
-pub struct Series {
+pub(super) struct Series {
     pub key: Key,
     /// Position, value, and an interval around the value.
     pub points: Vec<(f64, f64, Option<[f64; 2]>)>,
 }
 
 #[derive(Clone)]
-pub struct Scale {
+pub(super) struct Scale {
     pub range: [f64; 2],
     pub ticks: Vec<(f64, String)>,
 }
 
 impl Scale {
     /// Ticks at round values, at most about `count` of them and at least `finest` apart.
-    pub fn linear([low, high]: [f64; 2], count: f64, finest: f64) -> Self {
+    pub(super) fn linear([low, high]: [f64; 2], count: f64, finest: f64) -> Self {
         let rough = ((high - low) / count).max(finest);
         let decade = 10f64.powf(rough.log10().floor());
         let step = [1.0, 2.0, 5.0]
@@ -111,7 +111,7 @@ impl Scale {
     }
 
     /// Covers `values` with a margin.
-    pub fn around(values: impl Iterator<Item = f64>, count: f64, finest: f64) -> Self {
+    pub(super) fn around(values: impl Iterator<Item = f64>, count: f64, finest: f64) -> Self {
         let (low, high) =
             values.fold((f64::INFINITY, f64::NEG_INFINITY), |(low, high), value| (low.min(value), high.max(value)));
         let (low, high) = if low <= high { (low, high) } else { (0.0, 0.0) };
@@ -124,7 +124,7 @@ impl Scale {
     }
 }
 
-pub struct Panel {
+pub(super) struct Panel {
     /// The top left and bottom right corners of the data area.
     pub corners: [Point; 2],
     pub x: Scale,
@@ -132,13 +132,13 @@ pub struct Panel {
 }
 
 impl Panel {
-    pub fn at(&self, x: f64, y: f64) -> Point {
+    pub(super) fn at(&self, x: f64, y: f64) -> Point {
         let [[left, top], [right, bottom]] = self.corners;
         [left + (right - left) * self.x.share(x), bottom - (bottom - top) * self.y.share(y)]
     }
 
     /// Returns the height reached by the labels underneath.
-    pub fn axes(&self, figure: &mut Figure, x_label: Option<&str>) -> f64 {
+    pub(super) fn axes(&self, figure: &mut Figure, x_label: Option<&str>) -> f64 {
         let [[left, _], [right, bottom]] = self.corners;
         for (value, label) in &self.y.ticks {
             let y = self.at(0.0, *value)[1].round();
@@ -156,7 +156,7 @@ impl Panel {
         bottom + 58.0
     }
 
-    pub fn band(&self, figure: &mut Figure, series: &Series) {
+    pub(super) fn band(&self, figure: &mut Figure, series: &Series) {
         let ends: Vec<(Point, Point)> = series
             .points
             .iter()
@@ -170,7 +170,7 @@ impl Panel {
         figure.polygon(outline, series.key.colour, 0.13);
     }
 
-    pub fn line(&self, figure: &mut Figure, series: &Series) {
+    pub(super) fn line(&self, figure: &mut Figure, series: &Series) {
         let points: Vec<Point> = series.points.iter().map(|&(x, y, _)| self.at(x, y)).collect();
         let roomy = points.len() <= MAX_MARKERS.min((self.corners[1][0] - self.corners[0][0]) as usize / 12);
         figure.line(&points, series.key.colour, if roomy { 2.0 } else { 1.0 });
@@ -178,7 +178,7 @@ impl Panel {
     }
 
     /// A dashed line at `x`, named just above the data area.
-    pub fn marker(&self, figure: &mut Figure, x: f64, name: &str) {
+    pub(super) fn marker(&self, figure: &mut Figure, x: f64, name: &str) {
         let ([x, _], [[left, top], [right, bottom]]) = (self.at(x, 0.0), self.corners);
         figure.dashed([x, top], [x, bottom], INK, 1.2);
         let half = Figure::text_width(name, LABEL_SIZE) / 2.0;

@@ -8,18 +8,19 @@ use crate::metrics::curve::Curve;
 use crate::metrics::summary::Row;
 
 /// Room for the labels of the vertical axis.
-pub const GUTTER: f64 = 42.0;
+pub(super) const GUTTER: f64 = 42.0;
 const RACE_COLOUR: Colour = [117, 60, 190];
 
 /// A value and the ends of its interval.
-pub type Measure = fn(&Row) -> [Option<f64>; 3];
-pub const RACE_TIME: Measure = |row| [row.driven.race_time, row.driven.race_time_low, row.driven.race_time_high];
-pub const CONFIDENCE: Measure = |row| [row.scores.confidence, row.scores.confidence_low, row.scores.confidence_high];
-pub const ACCURACY: Measure = |row| [row.scores.accuracy, row.scores.accuracy_low, row.scores.accuracy_high];
-pub const BALANCED: Measure =
+pub(super) type Measure = fn(&Row) -> [Option<f64>; 3];
+pub(super) const RACE_TIME: Measure = |row| [row.driven.race_time, row.driven.race_time_low, row.driven.race_time_high];
+pub(super) const CONFIDENCE: Measure =
+    |row| [row.scores.confidence, row.scores.confidence_low, row.scores.confidence_high];
+pub(super) const ACCURACY: Measure = |row| [row.scores.accuracy, row.scores.accuracy_low, row.scores.accuracy_high];
+pub(super) const BALANCED: Measure =
     |row| [row.scores.balanced_accuracy, row.scores.balanced_accuracy_low, row.scores.balanced_accuracy_high];
 
-pub fn series(curve: &Curve, key: Key, measure: Measure) -> Series {
+pub(super) fn series(curve: &Curve, key: Key, measure: Measure) -> Series {
     let point = |row: &Row| {
         let [value, low, high] = measure(row);
         Some((row.step.unwrap_or(0) as f64, value?, low.zip(high).map(Into::into)))
@@ -27,7 +28,7 @@ pub fn series(curve: &Curve, key: Key, measure: Measure) -> Series {
     Series { key, points: curve.rows.iter().filter_map(point).collect() }
 }
 
-pub fn steps<'a>(curves: impl IntoIterator<Item = &'a Curve>, width: f64) -> Scale {
+pub(super) fn steps<'a>(curves: impl IntoIterator<Item = &'a Curve>, width: f64) -> Scale {
     let steps: Vec<Option<u64>> = curves.into_iter().flat_map(|curve| &curve.rows).map(|row| row.step).collect();
     let mut scale = Scale::around(steps.iter().map(|step| step.unwrap_or(0) as f64), width / 80.0, 1.0);
     scale.ticks.retain(|(step, _)| *step >= 0.0 && steps.iter().any(Option::is_some));
@@ -35,7 +36,7 @@ pub fn steps<'a>(curves: impl IntoIterator<Item = &'a Curve>, width: f64) -> Sca
 }
 
 /// From 0, and cut off at four times the best, so that a few hopeless checkpoints don't flatten the rest.
-pub fn time_scale(all: &[Series]) -> Scale {
+pub(super) fn time_scale(all: &[Series]) -> Scale {
     let points = || all.iter().flat_map(|series| &series.points);
     let best = points().map(|point| point.1).fold(f64::INFINITY, f64::min);
     let worst = points().map(|&(_, time, band)| band.map_or(time, |[_, high]| high)).fold(1.0, f64::max);
@@ -125,7 +126,7 @@ fn marks(curve: &Curve, measure: Measure) -> Vec<(Key, f64, f64)> {
 }
 
 /// Draws the panels, each under its own legend. Returns the height reached.
-pub fn draw(figure: &mut Figure, curve: &Curve, [left, right]: [f64; 2], top: f64, height: f64) -> f64 {
+pub(super) fn draw(figure: &mut Figure, curve: &Curve, [left, right]: [f64; 2], top: f64, height: f64) -> f64 {
     let x = steps([curve], right - left);
     let (layers, mut bottom) = (layers(curve, &x), top);
     for (at, layer) in layers.iter().enumerate() {

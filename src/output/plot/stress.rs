@@ -14,7 +14,7 @@ type Column<'a> = (&'a Row, &'a [StressScores]);
 type Line = (String, Vec<Option<f64>>);
 
 /// `None` if no checkpoint was stressed.
-pub fn stress(summary: &Summary, width: f64) -> Option<Figure> {
+pub(crate) fn stress(summary: &Summary, width: f64) -> Option<Figure> {
     let all = summary.checkpoints.iter().zip(&summary.details).map(|(row, saved)| (row, &saved.detail.stress[..]));
     let columns: Vec<Column> = all.filter(|(_, stress)| !stress.is_empty()).collect();
     let conditions = columns.first()?.1;

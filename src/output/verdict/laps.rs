@@ -110,11 +110,15 @@ fn how_sure(summary: &Summary, tied: &[String]) -> Option<String> {
                 (laps + more).next_multiple_of(unit),
                 summary.checkpoints.iter().filter_map(|row| row.driven.laps).sum::<usize>(),
             );
+            let rivals = match tied {
+                [first, _, _, ..] => format!("{first} and {} others", tied.len() - 1),
+                _ => tied.join(" and "),
+            };
             format!(
-                "{close}, which could be up to {:.1}% faster. The budget of {} is spent. Settling it would take about \
-                 --budget {wanted}, and {:.1} times as long as this race.",
-                100.0 * share,
+                "The budget of {} is spent, and {rivals} could still be {:.1}% faster. Settling it would take about \
+                 --budget {wanted}: {:.1} times as long.",
                 count(budget, "lap"),
+                100.0 * share,
                 (so_far - laps + wanted) as f64 / so_far as f64
             )
         }

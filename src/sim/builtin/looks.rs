@@ -8,17 +8,17 @@ use image::{Rgba, RgbaImage};
 
 use crate::sim::scenery::Pattern;
 
-pub type Colour = [u8; 3];
+pub(super) type Colour = [u8; 3];
 
 /// A floor's pattern repeats after this far.
-pub const FLOOR_PERIOD_M: f32 = 1.8;
+pub(super) const FLOOR_PERIOD_M: f32 = 1.8;
 const FLOOR_TEXELS: u32 = 450;
 /// The width and height that a backdrop's pattern covers.
-pub const BACKDROP_M: [f32; 2] = [14.0, 2.8];
+pub(super) const BACKDROP_M: [f32; 2] = [14.0, 2.8];
 const BACKDROP_TEXELS: [u32; 2] = [560, 112];
 
 /// A fixed value in −1…1 for each cell of a grid.
-pub fn hash(x: i64, y: i64) -> f32 {
+pub(super) fn hash(x: i64, y: i64) -> f32 {
     let mixed = (x as u64).wrapping_mul(0x9e37_79b9_7f4a_7c15) ^ (y as u64).wrapping_mul(0xc2b2_ae3d_27d4_eb4f);
     ((mixed ^ (mixed >> 29)).wrapping_mul(0xbf58_476d_1ce4_e5b9) >> 40) as f32 / (1 << 23) as f32 - 1.0
 }
@@ -33,7 +33,7 @@ fn noise([x, y]: [f32; 2], [across, down]: [i64; 2]) -> f32 {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Surface {
+pub(crate) enum Surface {
     /// Fine speckle over broad patches, by this percentage of the colour.
     Grainy(Colour, u8),
     Planks(Colour),
@@ -79,7 +79,7 @@ impl Surface {
     }
 
     /// It is drawn once, and then shared.
-    pub fn pattern(self) -> Arc<Pattern> {
+    pub(crate) fn pattern(self) -> Arc<Pattern> {
         type Drawn = HashMap<Surface, Arc<OnceLock<Arc<Pattern>>>>;
         static DRAWN: LazyLock<Mutex<Drawn>> = LazyLock::new(Mutex::default);
         let [width, height] = if matches!(self, Self::Room(_)) { BACKDROP_TEXELS } else { [FLOOR_TEXELS; 2] };
@@ -94,7 +94,7 @@ impl Surface {
 }
 
 #[derive(Clone, Copy, Debug)]
-pub enum Backdrop {
+pub(crate) enum Backdrop {
     /// Plain walls.
     Barriers(Colour),
     /// Dark buildings under the sky.

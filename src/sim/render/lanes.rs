@@ -6,54 +6,54 @@ use fearless_simd::prelude::*;
 use fearless_simd::{f32x8, u32x8};
 use glam::Vec3;
 
-pub const LANES: usize = 8;
-pub const LANE_NUMBERS: [f32; LANES] = [0.0, 1.0, 2.0, 3.0, 4.0, 5.0, 6.0, 7.0];
+pub(super) const LANES: usize = 8;
+pub(super) const LANE_NUMBERS: [f32; LANES] = [0.0, 1.0, 2.0, 3.0, 4.0, 5.0, 6.0, 7.0];
 /// Adding this to a number leaves it rounded in the low bits of the sum.
-pub const ROUNDER: f32 = 12_582_912.0;
+pub(super) const ROUNDER: f32 = 12_582_912.0;
 
 #[inline(always)]
-pub fn float<S: Simd>(values: u32x8<S>) -> f32x8<S> {
+pub(super) fn float<S: Simd>(values: u32x8<S>) -> f32x8<S> {
     values.cast_signed().to_float()
 }
 
 /// x, y and z, or red, green and blue.
 #[derive(Clone, Copy)]
-pub struct Triples<S: Simd>(pub [f32x8<S>; 3]);
+pub(super) struct Triples<S: Simd>(pub [f32x8<S>; 3]);
 
 impl<S: Simd> Triples<S> {
     #[inline(always)]
-    pub fn splat(simd: S, value: Vec3) -> Self {
+    pub(super) fn splat(simd: S, value: Vec3) -> Self {
         Self([f32x8::splat(simd, value.x), f32x8::splat(simd, value.y), f32x8::splat(simd, value.z)])
     }
 
     #[inline(always)]
-    pub fn lane(&self, at: usize) -> Vec3 {
+    pub(super) fn lane(&self, at: usize) -> Vec3 {
         Vec3::new(self.0[0][at], self.0[1][at], self.0[2][at])
     }
 
     #[inline(always)]
-    pub fn dot(self, Self([x, y, z]): Self) -> f32x8<S> {
+    pub(super) fn dot(self, Self([x, y, z]): Self) -> f32x8<S> {
         self.0[0] * x + self.0[1] * y + self.0[2] * z
     }
 
     #[inline(always)]
-    pub fn cross(self, Self([x, y, z]): Self) -> Self {
+    pub(super) fn cross(self, Self([x, y, z]): Self) -> Self {
         let [a, b, c] = self.0;
         Self([b * z - c * y, c * x - a * z, a * y - b * x])
     }
 
     #[inline(always)]
-    pub fn normalize(self) -> Self {
+    pub(super) fn normalize(self) -> Self {
         self * (1.0 / self.dot(self).sqrt())
     }
 
     #[inline(always)]
-    pub fn min(self, Self([x, y, z]): Self) -> Self {
+    pub(super) fn min(self, Self([x, y, z]): Self) -> Self {
         Self([self.0[0].min(x), self.0[1].min(y), self.0[2].min(z)])
     }
 
     #[inline(always)]
-    pub fn max(self, Self([x, y, z]): Self) -> Self {
+    pub(super) fn max(self, Self([x, y, z]): Self) -> Self {
         Self([self.0[0].max(x), self.0[1].max(y), self.0[2].max(z)])
     }
 }

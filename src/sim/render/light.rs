@@ -10,7 +10,7 @@ use crate::sim::texture::linear;
 
 /// What a texel is multiplied by, and what is then added. Both are in the generation's own light.
 #[derive(Clone, Copy)]
-pub struct Glow<S: Simd> {
+pub(super) struct Glow<S: Simd> {
     pub diffuse: Triples<S>,
     pub specular: Triples<S>,
 }
@@ -18,13 +18,13 @@ pub struct Glow<S: Simd> {
 impl<S: Simd> Glow<S> {
     /// The diffuse and the specular part.
     #[inline(always)]
-    pub fn lane(&self, at: usize) -> [Vec3; 2] {
+    pub(super) fn lane(&self, at: usize) -> [Vec3; 2] {
         [self.diffuse.lane(at), self.specular.lane(at)]
     }
 }
 
 #[inline(always)]
-pub fn light<S: Simd>(
+pub(super) fn light<S: Simd>(
     Triples(mut texels): Triples<S>,
     [diffuse, specular]: [Vec3; 2],
     generation: Generation,
@@ -39,7 +39,7 @@ pub fn light<S: Simd>(
     Triples(texels)
 }
 
-pub struct Lighting {
+pub(super) struct Lighting {
     pub generation: Generation,
     lights: Vec<Light>,
     ambient: Vec3,
@@ -53,7 +53,7 @@ const SIN_12_DEG: f32 = 0.208;
 
 /// sRGB from the square root of linear light, both from 0 to 255. It is within half a level of the standard's curve.
 #[inline(always)]
-pub fn encode<S: Simd>(root: f32x8<S>) -> f32x8<S> {
+pub(super) fn encode<S: Simd>(root: f32x8<S>) -> f32x8<S> {
     let share = root * (1.0 / 255.0);
     let curve = share.sqrt() * 0.3126 + share * (0.8168 - share * 0.0497) - 0.0800;
     share.simd_lt(0.056).select(share * share * 12.92, curve) * 255.0
@@ -79,7 +79,7 @@ fn power<S: Simd>(base: f32x8<S>, exponent: f32) -> f32x8<S> {
 }
 
 impl Lighting {
-    pub fn new(scenery: &Scenery, generation: Generation) -> Self {
+    pub(super) fn new(scenery: &Scenery, generation: Generation) -> Self {
         let sky: [[u8; 3]; 3] = match (generation, scenery.sky) {
             (Generation::Classic, false) => [[178; 3]; 3],
             (Generation::Harmonic, false) => [[218; 3]; 3],
@@ -95,7 +95,7 @@ impl Lighting {
     }
 
     #[inline(always)]
-    pub fn sky(&self, ray: Vec3) -> Vec3 {
+    pub(super) fn sky(&self, ray: Vec3) -> Vec3 {
         let (ray, [horizon, higher, palest]) = (ray.normalize(), self.sky);
         let height = (ray.z / SIN_12_DEG).clamp(0.0, 2.0);
         let clear = horizon.lerp(higher, height);
@@ -110,7 +110,13 @@ impl Lighting {
     }
 
     #[inline(always)]
-    pub fn glow<S: Simd>(&self, points: Triples<S>, normal: Vec3, to_eye: Triples<S>, finish: &Finish) -> Glow<S> {
+    pub(super) fn glow<S: Simd>(
+        &self,
+        points: Triples<S>,
+        normal: Vec3,
+        to_eye: Triples<S>,
+        finish: &Finish,
+    ) -> Glow<S> {
         let (simd, to_eye) = (points.0[0].simd, to_eye.normalize());
         let ambient = match self.generation {
             Generation::Classic => self.ambient * finish.ambient,

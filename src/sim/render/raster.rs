@@ -12,14 +12,14 @@ use super::stage::{Ball, CLUSTER, Cluster, DISTRICT, Stage};
 use crate::sim::camera::View;
 
 /// Rows of samples in a row of pixels.
-pub const SAMPLES: usize = 4;
+pub(super) const SAMPLES: usize = 4;
 /// How far across its pixel the sample in each row lies. No two share a column, which suits nearly upright edges.
 const SAMPLE_X: [f32; LANES] = [0.375, 0.875, 0.125, 0.625, 0.375, 0.875, 0.125, 0.625];
 /// A sample holds its nearness above a tag for its triangle, so that the greater sample is the one that shows.
 /// The 12 bits of precision that are left tell apart layers of floor that are 0.04 mm apart.
-pub const TAG_MASK: u32 = (1 << 16) - 1;
+pub(super) const TAG_MASK: u32 = (1 << 16) - 1;
 /// A tag is a triangle's number, or this bit with its colour at five bits a channel.
-pub const PLAIN: u32 = 1 << 15;
+pub(super) const PLAIN: u32 = 1 << 15;
 /// A triangle that is smaller than this, in square pixels and across, is drawn in its one mean colour.
 const TINY_AREA: f32 = 4.0;
 const TINY_SPAN: f32 = 16.0;
@@ -30,7 +30,7 @@ const CLIP_M: [f32; 2] = [0.02, 300.0];
 
 /// A triangle that covers some sample, and is not tiny.
 #[derive(Clone, Copy, Default)]
-pub struct Shown {
+pub(super) struct Shown {
     pub face: u32,
     /// 1/z, as its factors of x, y and 1.
     pub nearness: Vec3,
@@ -39,7 +39,7 @@ pub struct Shown {
 }
 
 #[derive(Default)]
-pub struct Visibility {
+pub(super) struct Visibility {
     pub size: [usize; 2],
     /// Of a row of samples. A write may run past the picture's edge.
     pub stride: usize,
@@ -79,7 +79,7 @@ impl Projection {
 
 impl Visibility {
     #[inline(always)]
-    pub fn find<S: Simd>(&mut self, simd: S, stage: &Stage, view: &View, size: [usize; 2]) {
+    pub(super) fn find<S: Simd>(&mut self, simd: S, stage: &Stage, view: &View, size: [usize; 2]) {
         (self.size, self.stride) = (size, size[0].next_multiple_of(LANES) + LANES);
         self.samples.clear();
         self.samples.resize(self.stride * size[1] * SAMPLES, 0);

@@ -7,7 +7,7 @@ use super::lanes::{ROUNDER, Triples, float};
 use crate::sim::texture::Level;
 
 /// The four texels around each place, and their weights.
-pub struct Spots<'a, S: Simd> {
+pub(super) struct Spots<'a, S: Simd> {
     /// The texels, and the same from one row further down. Both have one length.
     rows: [&'a [u32]; 2],
     /// Of each upper left texel. None is over that length less 2.
@@ -24,7 +24,7 @@ fn place<S: Simd>(uv: f32x8<S>, size: usize) -> u32x8<S> {
 
 impl<'a, S: Simd> Spots<'a, S> {
     #[inline(always)]
-    pub fn new(level: &'a Level, [u, v]: [f32x8<S>; 2]) -> Self {
+    pub(super) fn new(level: &'a Level, [u, v]: [f32x8<S>; 2]) -> Self {
         let (x, y, stride) = (place(u, level.width), place(v, level.height), level.width + 2);
         let rows = [&level.texels[..level.texels.len() - stride], &level.texels[stride..]];
         let offsets = ((y >> 8) * stride as u32 + (x >> 8)).min((rows[0].len() - 2) as u32).to_array();
@@ -47,7 +47,7 @@ impl<'a, S: Simd> Spots<'a, S> {
 
     /// Bilinear samples, from 0 to 255.
     #[inline(always)]
-    pub fn texels(&self) -> Triples<S> {
+    pub(super) fn texels(&self) -> Triples<S> {
         let ((a, b), (c, d), simd) = (self.pairs(0), self.pairs(1), self.weights[0].simd);
         let (mut red_blue, mut green) = (u32x8::splat(simd, 0), u32x8::splat(simd, 0));
         for (corner, weight) in [a, b, c, d].into_iter().zip(self.weights) {

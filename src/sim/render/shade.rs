@@ -59,7 +59,7 @@ struct Painter<'a, S: Simd> {
 }
 
 #[inline(always)]
-pub fn shade<S: Simd>(simd: S, stage: &Stage, view: &View, visibility: &Visibility, planes: &mut [Vec<f32>; 3]) {
+pub(super) fn shade<S: Simd>(simd: S, stage: &Stage, view: &View, visibility: &Visibility, planes: &mut [Vec<f32>; 3]) {
     let Visibility { size: [width, height], stride, ref samples, ref shown } = *visibility;
     let (blocks, black) = (width.div_ceil(LANES), Triples::splat(simd, Vec3::ZERO));
     planes.iter_mut().for_each(|plane| plane.resize(blocks * LANES * height, 0.0));

@@ -17,14 +17,14 @@ use crate::sim::scenery::{Finish, Generation, Pattern, Scenery, Triangle};
 use crate::sim::texture::Texture;
 
 /// Triangles in a cluster.
-pub const CLUSTER: usize = 16;
+pub(super) const CLUSTER: usize = 16;
 /// Clusters in a district.
-pub const DISTRICT: usize = 8;
+pub(super) const DISTRICT: usize = 8;
 /// The nearest that the floor comes into view.
 const NEAREST_M: f32 = 0.15;
 
 #[derive(Clone, Copy)]
-pub struct Ball {
+pub(super) struct Ball {
     pub centre: Vec3,
     pub radius: f32,
 }
@@ -38,7 +38,7 @@ impl Ball {
 }
 
 /// Neighbouring triangles, which are passed over together when out of view.
-pub struct Cluster {
+pub(super) struct Cluster {
     pub bounds: Ball,
     /// By corner, axis and triangle. Unused places hold triangles of no size.
     pub corners: [[[f32; CLUSTER]; 3]; 3],
@@ -47,7 +47,7 @@ pub struct Cluster {
 }
 
 /// What shading needs of a triangle.
-pub struct Face {
+pub(super) struct Face {
     /// A corner, and the place in the texture there.
     pub anchor: Vec3,
     pub uv: Vec2,

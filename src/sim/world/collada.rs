@@ -13,12 +13,12 @@ use crate::error::Problem;
 use crate::sim::scenery::{Finish, Triangle};
 
 /// The largest official world has about 100,000.
-pub const MAX_TRIANGLES: usize = 1_000_000;
+pub(super) const MAX_TRIANGLES: usize = 1_000_000;
 const MAX_NODES: usize = 100_000;
 /// Gazebo's, for a material that gives none.
 const DEFAULT_AMBIENT: f32 = 0.4;
 
-pub enum Paint {
+pub(super) enum Paint {
     Plain([u8; 3]),
     /// `cut_out` says that its alpha is meant to be used.
     Picture {
@@ -28,17 +28,17 @@ pub enum Paint {
 }
 
 #[derive(Default)]
-pub struct Mesh {
+pub(super) struct Mesh {
     pub triangles: Vec<Triangle>,
     pub materials: Vec<(Paint, Finish)>,
 }
 
-pub fn moved(triangle: &Triangle, transform: &Affine3A) -> Triangle {
+pub(super) fn moved(triangle: &Triangle, transform: &Affine3A) -> Triangle {
     let corners = triangle.corners.map(|corner| transform.transform_point3(corner));
     Triangle { corners, normal: transform.transform_vector3(triangle.normal).normalize_or_zero(), ..*triangle }
 }
 
-pub fn read(files: &WorldFiles, name: &str) -> Result<Mesh> {
+pub(super) fn read(files: &WorldFiles, name: &str) -> Result<Mesh> {
     files.xml(name, |root| {
         parse(root).map_err(|problem| files.fault(name, format!("{problem}; copy or fetch it again")))
     })

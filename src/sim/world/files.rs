@@ -10,14 +10,14 @@ use crate::files::{self, MB};
 use crate::{Error, Result};
 
 /// The largest official file is about 20 MB, and the largest world about 100 MB.
-pub const MAX_FILE_BYTES: u64 = 64 * MB;
+pub(super) const MAX_FILE_BYTES: u64 = 64 * MB;
 const MAX_WORLD_BYTES: u64 = 400 * MB;
 const MAX_FILES: usize = 1000;
 
 /// Puts a file in its place, given its name within the world.
-pub type Supplier<'a> = &'a (dyn Fn(&str) -> Result<()> + Sync);
+pub(super) type Supplier<'a> = &'a (dyn Fn(&str) -> Result<()> + Sync);
 
-pub struct WorldFiles<'a> {
+pub(super) struct WorldFiles<'a> {
     root: PathBuf,
     supplier: Option<Supplier<'a>>,
     /// The size and hash of each file that has been read.
@@ -25,22 +25,22 @@ pub struct WorldFiles<'a> {
 }
 
 impl<'a> WorldFiles<'a> {
-    pub fn in_folder(root: &Path) -> Self {
+    pub(super) fn in_folder(root: &Path) -> Self {
         Self { root: root.into(), supplier: None, read: Mutex::default() }
     }
 
     /// Calls `supplier` for each file that is not in the folder yet.
-    pub fn supplied(root: &Path, supplier: Supplier<'a>) -> Self {
+    pub(super) fn supplied(root: &Path, supplier: Supplier<'a>) -> Self {
         Self { supplier: Some(supplier), ..Self::in_folder(root) }
     }
 
-    pub fn fault(&self, name: &str, problem: impl Into<String>) -> Error {
+    pub(super) fn fault(&self, name: &str, problem: impl Into<String>) -> Error {
         let file = if self.supplier.is_some() { name.into() } else { self.root.join(name) };
         Error::input(file.display(), problem)
     }
 
     /// The name of the file that `from` calls `reference`: a `model://` address, or a path from its own folder.
-    pub fn resolve(&self, from: &str, reference: &str) -> Result<String> {
+    pub(super) fn resolve(&self, from: &str, reference: &str) -> Result<String> {
         let outside = || self.fault(from, format!("names `{reference}`, which is outside its world's folder"));
         let (mut parts, rest): (Vec<&str>, _) = match reference.trim().strip_prefix("model://") {
             Some(rest) => (Vec::new(), rest),
@@ -61,7 +61,7 @@ impl<'a> WorldFiles<'a> {
         Ok(parts.join("/"))
     }
 
-    pub fn read(&self, name: &str) -> Result<Vec<u8>> {
+    pub(super) fn read(&self, name: &str) -> Result<Vec<u8>> {
         let path = self.root.join(name);
         if let Some(supplier) = self.supplier.filter(|_| !path.exists()) {
             supplier(name)?;
@@ -77,7 +77,7 @@ impl<'a> WorldFiles<'a> {
     }
 
     /// Parses a file as XML, and hands `understand` its root element.
-    pub fn xml<T>(&self, name: &str, understand: impl FnOnce(roxmltree::Node) -> Result<T>) -> Result<T> {
+    pub(super) fn xml<T>(&self, name: &str, understand: impl FnOnce(roxmltree::Node) -> Result<T>) -> Result<T> {
         let bytes = self.read(name)?;
         let text = files::text(&bytes);
         let document = files::xml(&text).map_err(|problem| self.fault(name, problem))?;
@@ -85,17 +85,17 @@ impl<'a> WorldFiles<'a> {
     }
 
     /// Of everything that has been read.
-    pub fn hash(&self) -> u64 {
+    pub(super) fn hash(&self) -> u64 {
         files::digest(&*self.read.lock().expect("no holder panics"))
     }
 }
 
 /// The first child of `node` with this tag.
-pub fn child<'a, 'input>(node: roxmltree::Node<'a, 'input>, tag: &str) -> Option<roxmltree::Node<'a, 'input>> {
+pub(super) fn child<'a, 'input>(node: roxmltree::Node<'a, 'input>, tag: &str) -> Option<roxmltree::Node<'a, 'input>> {
     node.children().find(|child| child.tag_name().name() == tag)
 }
 
-pub fn tagged<'a, 'input>(
+pub(super) fn tagged<'a, 'input>(
     node: roxmltree::Node<'a, 'input>,
     tag: &'a str,
 ) -> impl Iterator<Item = roxmltree::Node<'a, 'input>> {
@@ -103,7 +103,7 @@ pub fn tagged<'a, 'input>(
 }
 
 /// The finite numbers in an element's text.
-pub fn numbers(node: roxmltree::Node) -> Result<Vec<f32>, String> {
+pub(super) fn numbers(node: roxmltree::Node) -> Result<Vec<f32>, String> {
     let number = |word: &str| {
         let found = word.parse().ok().filter(|number: &f32| number.is_finite());
         found.ok_or_else(|| format!("has `{word:.20}` in <{}>, where a number belongs", node.tag_name().name()))
@@ -112,11 +112,11 @@ pub fn numbers(node: roxmltree::Node) -> Result<Vec<f32>, String> {
 }
 
 /// The first `N` numbers in the child with this tag. `None` if there is no such child.
-pub fn values<const N: usize>(node: roxmltree::Node, tag: &str) -> Result<Option<[f32; N]>, String> {
+pub(super) fn values<const N: usize>(node: roxmltree::Node, tag: &str) -> Result<Option<[f32; N]>, String> {
     child(node, tag).map(first).transpose()
 }
 
-pub fn first<const N: usize>(node: roxmltree::Node) -> Result<[f32; N], String> {
+pub(super) fn first<const N: usize>(node: roxmltree::Node) -> Result<[f32; N], String> {
     let short = || format!("has fewer than {N} numbers in <{}>", node.tag_name().name());
     numbers(node)?.first_chunk().copied().ok_or_else(short)
 }

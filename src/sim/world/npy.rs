@@ -8,7 +8,7 @@ use crate::Result;
 use crate::error::Problem;
 use crate::sim::route::{MAX_ROWS, Route};
 
-pub fn read(files: &WorldFiles, name: &str) -> Result<Route> {
+pub(super) fn read(files: &WorldFiles, name: &str) -> Result<Route> {
     parse(&files.read(name)?).map_err(|problem| files.fault(name, problem))
 }
 

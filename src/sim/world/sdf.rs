@@ -64,7 +64,7 @@ fn uri<'a>(node: Node<'a, '_>) -> &'a str {
     child(node, "uri").and_then(|uri| uri.text()).unwrap_or_default().trim()
 }
 
-pub fn read_world(files: &WorldFiles, name: &str, generation: Generation) -> Result<Scenery> {
+pub(super) fn read_world(files: &WorldFiles, name: &str, generation: Generation) -> Result<Scenery> {
     let file = format!("worlds/{name}.world");
     let fault = |problem| files.fault(&file, problem);
     let mut scenery = Scenery::default();

@@ -81,7 +81,7 @@ impl CryptoProvider for Machine {
     }
 }
 
-pub struct Keys {
+pub(super) struct Keys {
     signer: Signer<Credential>,
     /// What the variables or the profile say.
     pub region: Option<String>,
@@ -89,7 +89,7 @@ pub struct Keys {
 }
 
 impl Keys {
-    pub fn new(options: &S3Options) -> Self {
+    pub(super) fn new(options: &S3Options) -> Self {
         let context = Context::new().with_env(OsEnv).with_file_read(Machine).with_http_send(Machine);
         let context = context.with_command_execute(Machine).with_sleep(Machine).with_crypto(Machine);
         let (usual, unsigned) = (DefaultCredentialProvider::builder().no_imds(), RequestSigner::new("s3", ""));
@@ -109,12 +109,12 @@ impl Keys {
         Self { signer, region: setting(&["AWS_REGION", "AWS_DEFAULT_REGION"], "region"), endpoint }
     }
 
-    pub fn are_found(&self) -> bool {
+    pub(super) fn are_found(&self) -> bool {
         pollster::block_on(self.signer.credential_for(None)).is_ok()
     }
 
     /// Keys that have run out are renewed first. A failure says no more, since its text could quote a key.
-    pub fn sign(&self, request: &mut http::request::Parts, region: &str) -> Option<()> {
+    pub(super) fn sign(&self, request: &mut http::request::Parts, region: &str) -> Option<()> {
         let credential = pollster::block_on(self.signer.credential_for(None)).ok()?;
         let signer = self.signer.clone().with_request_signer(RequestSigner::new("s3", region));
         pollster::block_on(signer.sign_with_credential(request, &credential, None)).ok()

@@ -38,7 +38,7 @@ pub struct S3Options {
     pub instance_role: bool,
 }
 
-pub struct S3 {
+pub(super) struct S3 {
     client: ureq::Agent,
     keys: Keys,
     bucket: String,
@@ -64,7 +64,7 @@ fn is_plain(word: &str) -> bool {
 }
 
 impl S3 {
-    pub fn connect(bucket: &str, options: &S3Options) -> Result<Self> {
+    pub(super) fn connect(bucket: &str, options: &S3Options) -> Result<Self> {
         if bucket.is_empty() || !bucket.chars().all(|letter| letter.is_ascii_alphanumeric() || "-._".contains(letter)) {
             return Err(Error::input("the s3:// address", "has no valid bucket name; write it as s3://BUCKET/PREFIX"));
         }

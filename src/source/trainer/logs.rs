@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 /// What one log says.
 #[derive(Debug, Default, PartialEq)]
-pub struct Log {
+pub(super) struct Log {
     /// The run's first checkpoint.
     pub first: Option<u64>,
     /// The first episode that is reported with a reward, and that reward.
@@ -19,7 +19,7 @@ fn field<T: std::str::FromStr>(line: &str, name: &str) -> Option<T> {
 }
 
 impl Log {
-    pub fn parse(text: &str) -> Self {
+    pub(super) fn parse(text: &str) -> Self {
         let (mut log, mut checkpoint, mut driven) = (Self::default(), None::<u64>, None);
         for line in text.lines() {
             if let Some((_, row)) = line.split_once("SIM_TRACE_LOG:") {

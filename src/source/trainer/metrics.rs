@@ -12,7 +12,7 @@ use serde_json::Value;
 const MAX_MARK_DELAY_MS: f64 = 600_000.0;
 
 #[derive(Clone, Debug, Deserialize)]
-pub struct Episode {
+pub(super) struct Episode {
     episode: u64,
     trial: u64,
     phase: String,
@@ -34,40 +34,40 @@ impl Episode {
 
 /// One worker's `TrainingMetrics.json`.
 #[derive(Clone, Debug, Deserialize)]
-pub struct Metrics {
+pub(super) struct Metrics {
     pub metrics: Vec<Episode>,
 }
 
 impl Metrics {
     /// Whether training episode number `episode` may have earned `reward`.
-    pub fn allows(&self, episode: u64, reward: f64) -> bool {
+    pub(super) fn allows(&self, episode: u64, reward: f64) -> bool {
         let row = self.metrics.iter().find(|row| row.is_training() && row.episode == episode);
         row.and_then(|row| row.reward_score).is_none_or(|score| (score - reward).abs() <= 1.0)
     }
 
     /// The time of the first row, and the number of rows.
-    pub fn extent(&self) -> Option<(f64, usize)> {
+    pub(super) fn extent(&self) -> Option<(f64, usize)> {
         Some((self.metrics.first()?.metric_time, self.metrics.len()))
     }
 }
 
 /// Mean lap completion, in percent.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Completion {
+pub(crate) struct Completion {
     pub training: Option<f64>,
     pub evaluation: Option<f64>,
 }
 
 /// The trainer's own choices, from `deepracer_checkpoints.json`.
 #[derive(Clone, Debug, Default)]
-pub struct Marks(pub Value);
+pub(super) struct Marks(pub Value);
 
 impl Marks {
-    pub const BEST: &str = "best_checkpoint";
-    pub const LAST: &str = "last_checkpoint";
+    pub(super) const BEST: &str = "best_checkpoint";
+    pub(super) const LAST: &str = "last_checkpoint";
 
     /// The N of `N_Step-M.ckpt`.
-    pub fn step(&self, mark: &str) -> Option<u64> {
+    pub(super) fn step(&self, mark: &str) -> Option<u64> {
         self.0[mark]["name"].as_str()?.split('_').next()?.parse().ok()
     }
 
@@ -89,7 +89,7 @@ fn episodes_each(first_worker: &Metrics) -> u64 {
 }
 
 /// Each worker's episodes for a checkpoint, from `num_episodes_between_training`. `None` if that does not fit.
-pub fn shares(workers: &[Metrics], episodes_between_training: Option<u64>) -> Option<Vec<u64>> {
+pub(super) fn shares(workers: &[Metrics], episodes_between_training: Option<u64>) -> Option<Vec<u64>> {
     let (first, count) = (workers.first()?, workers.len() as u64);
     let seen = episodes_each(first);
     if count == 1 {
@@ -102,12 +102,12 @@ pub fn shares(workers: &[Metrics], episodes_between_training: Option<u64>) -> Op
 }
 
 /// Each checkpoint that the trainer's marks say was the run's first. They agree if the files are of one run.
-pub fn marked_firsts(marks: &Marks, first_worker: &Metrics, share: u64) -> Vec<i128> {
+pub(super) fn marked_firsts(marks: &Marks, first_worker: &Metrics, share: u64) -> Vec<i128> {
     [Marks::BEST, Marks::LAST].iter().filter_map(|mark| marks.first(mark, &first_worker.metrics, share)).collect()
 }
 
 /// Completion by checkpoint, for a run that began with checkpoint `first`.
-pub fn completion(workers: &[Metrics], shares: &[u64], first: u64) -> BTreeMap<u64, Completion> {
+pub(super) fn completion(workers: &[Metrics], shares: &[u64], first: u64) -> BTreeMap<u64, Completion> {
     let mut laps: BTreeMap<u64, [Vec<f64>; 2]> = BTreeMap::new();
     for (worker, &share) in workers.iter().zip(shares) {
         for row in &worker.metrics {
@@ -119,7 +119,7 @@ pub fn completion(workers: &[Metrics], shares: &[u64], first: u64) -> BTreeMap<u
 }
 
 /// From each checkpoint's training laps and evaluation laps.
-pub fn means(laps: &BTreeMap<u64, [Vec<f64>; 2]>) -> BTreeMap<u64, Completion> {
+pub(super) fn means(laps: &BTreeMap<u64, [Vec<f64>; 2]>) -> BTreeMap<u64, Completion> {
     let mean = |laps: &[f64]| (!laps.is_empty()).then(|| laps.iter().sum::<f64>() / laps.len() as f64);
     laps.iter()
         .map(|(&step, [training, evaluation])| {

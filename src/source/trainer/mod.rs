@@ -2,7 +2,7 @@
 
 mod logs;
 mod metrics;
-pub mod settings;
+pub(crate) mod settings;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
@@ -21,7 +21,7 @@ const MAX_METRICS_BYTES: u64 = 256 * MB;
 
 /// What the simulator has said so far. It is saved, so that it outlives the files that it came from.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct TrainerLog {
+pub(crate) struct TrainerLog {
     pub completion: BTreeMap<u64, Completion>,
     pub best_step: Option<u64>,
     pub last_step: Option<u64>,
@@ -35,12 +35,12 @@ pub struct TrainerLog {
 
 impl TrainerLog {
     /// All that results show of it.
-    pub fn findings(&self) -> impl Serialize {
+    pub(crate) fn findings(&self) -> impl Serialize {
         (&self.completion, self.best_step, self.last_step)
     }
 
     /// Takes in whatever can be read now. Returns a sentence if something had to be left out.
-    pub fn update(&mut self, source: &Source, run: &Run, steps: &[u64]) -> Option<String> {
+    pub(crate) fn update(&mut self, source: &Source, run: &Run, steps: &[u64]) -> Option<String> {
         let listed = run.files.iter().find(|file| file.name() == "deepracer_checkpoints.json");
         let marks = Marks(listed.and_then(|file| json(source, &file.key).ok()).unwrap_or_default());
         self.best_step = marks.step(Marks::BEST).or(self.best_step);

@@ -97,7 +97,7 @@ pub(crate) struct OwnTrack {
 
 impl OwnTrack {
     /// The world that the simulator loads.
-    pub fn world(&self) -> String {
+    pub(crate) fn world(&self) -> String {
         format!("{}{}", self.name, self.clockwise.map_or("", |clockwise| if clockwise { "_cw" } else { "_ccw" }))
     }
 }
@@ -162,9 +162,10 @@ impl JobKeys {
         value.map(|value| text.with(value))
     }
 
-    fn is_evaluation(&self) -> bool {
-        self.text("JOB_TYPE")
-            .map_or(self.name.to_lowercase().starts_with("eval"), |kind| !kind.value.eq_ignore_ascii_case("training"))
+    fn is_evaluation(&self, notes: &mut Vec<String>) -> bool {
+        let kind =
+            |text: &str| Some(["training", "evaluation", "submission"].iter().position(|kind| *kind == text)? > 0);
+        self.get("JOB_TYPE", kind, notes).map_or(self.name.to_lowercase().starts_with("eval"), |kind| kind.value)
     }
 
     fn track(&self, notes: &mut Vec<String>) -> Option<Sourced<OwnTrack>> {
@@ -176,9 +177,11 @@ impl JobKeys {
         };
         let world = self.text("WORLD_NAME")?;
         // The simulator writes the file again with the suffix on.
-        let has_suffix = ["_cw", "_ccw"].iter().any(|suffix| world.value.to_lowercase().ends_with(suffix));
-        let clockwise = if has_suffix { None } else { flag("TRACK_DIRECTION_CLOCKWISE") };
-        Some(world.with(OwnTrack { name: world.value.clone(), clockwise, direction }))
+        let suffixed = [("_cw", true), ("_ccw", false)]
+            .into_iter()
+            .find_map(|(suffix, clockwise)| Some((world.value.strip_suffix(suffix)?, Some(clockwise))));
+        let (name, clockwise) = suffixed.unwrap_or_else(|| (&world.value, flag("TRACK_DIRECTION_CLOCKWISE")));
+        Some(world.with(OwnTrack { name: name.into(), clockwise, direction }))
     }
 
     /// The simulator goes by the counts, whatever the type says.
@@ -210,6 +213,11 @@ fn suffix(name: &str) -> &str {
     name.rsplit_once('.').and_then(|(stem, _)| stem.get("training_params_".len()..)).unwrap_or_default()
 }
 
+/// Only AWS's console, which ran Gazebo Classic, puts one in the name.
+fn has_job_id(name: &str) -> bool {
+    suffix(name).len() >= 8 && suffix(name).contains(char::is_numeric) && suffix(name).contains(char::is_alphabetic)
+}
+
 fn worker_number(name: &str) -> Option<u8> {
     suffix(name).parse().ok()
 }
@@ -221,7 +229,10 @@ impl RunSettings {
         let all = own.iter().map(|track| track.value.clone()).collect();
         let tracks = own.first().map(|first| Sourced { source: Some(sources), ..first.with(all) });
         let jobs = || workers.iter().chain(evaluation);
-        let traffic = jobs().filter_map(|job| job.traffic(&mut notes)).max_by_key(|found| found.value);
+        // An evaluation on an empty track does not show that the training's was.
+        let evaluated_in_traffic = evaluation.and_then(|job| job.traffic(&mut notes)).filter(|found| found.value);
+        let trained = workers.iter().filter_map(|job| job.traffic(&mut notes));
+        let traffic = evaluated_in_traffic.into_iter().chain(trained).max_by_key(|found| found.value);
         let classic = jobs().find_map(|job| job.get("SIMAPP_VERSION", is_classic, &mut notes));
         let Some(evaluation) = evaluation else { return Self { tracks, traffic, classic, notes, ..Self::default() } };
 
@@ -248,7 +259,7 @@ impl RunSettings {
     }
 
     /// From the files in a folder of checkpoints, or above their `model/`.
-    pub fn near(source: &Source, folder: &Path) -> Self {
+    pub(crate) fn near(source: &Source, folder: &Path) -> Self {
         let mut listed: Vec<ListedFile> =
             super::own_folders(folder).flat_map(|folder| source.list(folder).unwrap_or_default()).collect();
         listed.retain(|file| is_settings_file(&file.name()));
@@ -260,7 +271,14 @@ impl RunSettings {
                 Err(problem) => notes.push(format!("{problem}, so it is not used.")),
             }
         }
-        let (evaluations, mut trainings): (Vec<_>, Vec<_>) = jobs.into_iter().partition(JobKeys::is_evaluation);
+        let (evaluations, mut trainings): (Vec<_>, Vec<_>) =
+            jobs.into_iter().partition(|job| job.is_evaluation(&mut notes));
+        // Any other name is the user's own, such as a backup's.
+        let is_trainers =
+            |job: &JobKeys| suffix(&job.name).is_empty() || worker_number(&job.name).is_some() || has_job_id(&job.name);
+        if trainings.iter().any(is_trainers) {
+            trainings.retain(is_trainers);
+        }
         // Several workers each have a numbered file. Otherwise the newest file has replaced the rest.
         if trainings.last().is_some_and(|newest| worker_number(&newest.name).is_some()) {
             trainings.retain(|job| worker_number(&job.name).is_some());
@@ -268,17 +286,16 @@ impl RunSettings {
         } else {
             trainings.drain(..trainings.len().saturating_sub(1));
         }
-        // Only AWS's console, which ran Gazebo Classic, puts a job's id in the name.
-        let console = trainings.iter().find(|job| suffix(&job.name).len() > 2);
+        let console = trainings.iter().find(|job| has_job_id(&job.name));
         let console = console.map(|job| Sourced { guess: true, ..Sourced::new(true, Origin::Run, Some(&job.name)) });
         let settings = Self::of(&trainings, evaluations.last(), notes);
         Self { classic: simulator_of_traces(source, folder).or(settings.classic.clone()).or(console), ..settings }
     }
 
-    /// Fills its gaps from `other`. An evaluation that goes forward says nothing of the direction.
-    pub fn or(self, other: Self) -> Self {
+    /// Fills its gaps and guesses from `other`. An evaluation that goes forward says nothing of the direction.
+    pub(crate) fn or(self, other: Self) -> Self {
         Self {
-            tracks: self.tracks.or(other.tracks),
+            tracks: self.tracks.into_iter().chain(other.tracks).min_by_key(|tracks| tracks.guess),
             evaluated_on: (self.evaluated_on.into_iter().chain(other.evaluated_on))
                 .min_by_key(|track| track.value.direction != Direction::Reverse),
             penalty_s: self.penalty_s.or(other.penalty_s),
@@ -289,11 +306,13 @@ impl RunSettings {
     }
 
     /// Falls back on what the run's files said before, if those are gone or an evaluation's have replaced them.
-    pub fn or_earlier(self, earlier: Self) -> Self {
-        match (&self.tracks, &earlier.tracks) {
-            (None, _) => self.or(earlier),
-            (Some(now), Some(before)) if now.guess && !before.guess => Self { tracks: earlier.tracks, ..self },
-            _ => self,
+    pub(crate) fn or_earlier(self, earlier: Self) -> Self {
+        match &self.tracks {
+            None => self.or(earlier),
+            Some(now) if now.guess => {
+                self.or(Self { tracks: earlier.tracks, traffic: earlier.traffic, ..Self::default() })
+            }
+            Some(_) => self,
         }
     }
 }

@@ -67,7 +67,7 @@ struct Rten {
     pool: Arc<ThreadPool>,
 }
 
-pub fn load(graph: &Graph, threads: usize) -> Result<Box<dyn Runtime>, Problem> {
+pub(super) fn load(graph: &Graph, threads: usize) -> Result<Box<dyn Runtime>, Problem> {
     let outputs: Vec<&str> = graph.outputs().iter().map(|port| port.name.as_str()).collect();
     let (mut stages, mut known) = (Vec::new(), Vec::new());
     if let Some(stack) = graph.conv_stack() {

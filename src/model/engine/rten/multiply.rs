@@ -20,7 +20,7 @@ const TILE: usize = 4;
 /// The rows of weights that are summed apart. That keeps rounding small, and the same on any number of threads.
 const SLAB: usize = 512;
 
-pub struct Multiplier {
+pub(super) struct Multiplier {
     weights: Weights,
     from: usize,
     to: usize,
@@ -28,7 +28,7 @@ pub struct Multiplier {
 
 impl Multiplier {
     /// `None` unless the weights are whole tiles, as DeepRacer's are, in this machine's byte order.
-    pub fn new(weights: Weights) -> Option<Self> {
+    pub(super) fn new(weights: Weights) -> Option<Self> {
         let &[from, to] = weights.shape() else { return None };
         let fits = cfg!(target_endian = "little") && from % DEPTH == 0 && to % PANEL == 0;
         fits.then_some(Self { weights, from, to })

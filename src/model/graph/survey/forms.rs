@@ -71,12 +71,12 @@ const MOVERS: [&str; 11] = [
     "Shape",
 ];
 
-pub fn passes_on_huge_numbers(node: &Node) -> bool {
+pub(super) fn passes_on_huge_numbers(node: &Node) -> bool {
     ["Slice", "Unsqueeze"].contains(&node.op_type.as_str())
 }
 
 /// Refuses what the engine lacks, or would get wrong.
-pub fn check(call: &Call, is_read: &dyn Fn(&String) -> bool) -> Result<(), Obstacle> {
+pub(super) fn check(call: &Call, is_read: &dyn Fn(&String) -> bool) -> Result<(), Obstacle> {
     let (node, op) = (call.node, call.op());
     let has = |words: &str, word: &str| words.split(' ').any(|listed| listed == word);
     let accepted =
@@ -126,7 +126,7 @@ pub fn check(call: &Call, is_read: &dyn Fn(&String) -> bool) -> Result<(), Obsta
 }
 
 /// The type of an output's numbers.
-pub fn kind(call: &Call, output: usize) -> i32 {
+pub(super) fn kind(call: &Call, output: usize) -> i32 {
     let of_input = |at: usize| call.input(at).map(|value| value.kind);
     let found = match call.op() {
         "Equal" | "Greater" | "GreaterOrEqual" | "Less" | "LessOrEqual" | "IsNaN" | "IsInf" => Some(proto::BOOL),
@@ -173,7 +173,7 @@ fn quantize([input, scale, zero_point]: [&str; 3], output: &str, axis: usize, ra
 }
 
 /// Nodes that give the same outputs under the same names, and leave nothing to the engine's defaults.
-pub fn plain(call: &Call) -> Result<Vec<Node>, Obstacle> {
+pub(super) fn plain(call: &Call) -> Result<Vec<Node>, Obstacle> {
     let (node, op) = (call.node, call.op());
     let (input, output) = (node.input.first().map_or("", String::as_str), node.output[0].as_str());
     let [first, second, third] = [1, 2, 3].map(|number| format!("{output}/part {number}"));

@@ -38,7 +38,7 @@ pub enum Obstacle {
 }
 
 /// Runs a graph with no inputs, and gives its one output.
-pub type Evaluate<'a> = &'a dyn Fn(&Graph) -> Result<ArrayD<f32>, Problem>;
+pub(super) type Evaluate<'a> = &'a dyn Fn(&Graph) -> Result<ArrayD<f32>, Problem>;
 
 #[derive(Clone)]
 struct Value {

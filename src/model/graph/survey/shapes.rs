@@ -21,7 +21,7 @@ fn broadcast(a: &[usize], b: &[usize]) -> Option<Shape> {
 }
 
 /// Each output's shape, and the products that one value of the first takes.
-pub fn outputs(call: &Call) -> Result<(Vec<Shape>, usize), Obstacle> {
+pub(super) fn outputs(call: &Call) -> Result<(Vec<Shape>, usize), Obstacle> {
     let (op, input) = (call.op(), call.shape(0)?);
     let (shape, work) = match op {
         "Conv" | "ConvInteger" | "ConvTranspose" | "AveragePool" | "MaxPool" => Window::of(call)?.output(call)?,
@@ -58,7 +58,7 @@ pub fn outputs(call: &Call) -> Result<(Vec<Shape>, usize), Obstacle> {
 }
 
 /// What a `Shape` or `Size` gives.
-pub fn measure(call: &Call) -> Result<Tensor, Obstacle> {
+pub(super) fn measure(call: &Call) -> Result<Tensor, Obstacle> {
     let (shape, rank) = (call.shape(0)?, call.shape(0)?.len() as i64);
     let bound = |name: &str, default: i64| match call.int(name, default) {
         back @ ..0 => (back + rank).max(0) as usize,

@@ -7,7 +7,7 @@ use super::{Call, Obstacle, product};
 const MAX_SIZE: usize = 1 << 20;
 
 /// Each list has an entry for each axis after the channels. `pads` has all the starts, and then all the ends.
-pub struct Window {
+pub(super) struct Window {
     kernel: Vec<usize>,
     strides: Vec<usize>,
     dilations: Vec<usize>,
@@ -19,7 +19,7 @@ fn is_pool(call: &Call) -> bool {
 }
 
 impl Window {
-    pub fn of(call: &Call) -> Result<Self, Obstacle> {
+    pub(super) fn of(call: &Call) -> Result<Self, Obstacle> {
         let sizes = call.shape(0)?.get(2..).ok_or_else(|| call.misfit())?;
         if !(1..=2).contains(&sizes.len()) {
             return Err(call.unsupported(&format!("in {} dimensions", sizes.len())));
@@ -57,7 +57,7 @@ impl Window {
         (self.kernel[axis] - 1) * self.dilations[axis] + 1
     }
 
-    pub fn settings(&self, call: &Call) -> Vec<Attribute> {
+    pub(super) fn settings(&self, call: &Call) -> Vec<Attribute> {
         let Self { kernel, strides, dilations, pads } = self;
         let lists = [("kernel_shape", kernel), ("strides", strides), ("pads", pads), ("dilations", dilations)];
         let is_wanted =
@@ -70,7 +70,7 @@ impl Window {
     }
 
     /// The output's shape, and the products for each of its values.
-    pub fn output(&self, call: &Call) -> Result<(Vec<usize>, usize), Obstacle> {
+    pub(super) fn output(&self, call: &Call) -> Result<(Vec<usize>, usize), Obstacle> {
         let (input, axes) = (call.shape(0)?, self.kernel.len());
         let groups = call.sizes(&[call.int("group", 1)])?[0];
         let (channels, depth) = match call.op() {

@@ -4,7 +4,7 @@ use super::proto::{self, Node};
 use super::value::{MAX_INTEGERS, elements, position};
 
 /// `None` if the op is used in a way that shapes never need.
-pub fn evaluate(node: &Node, operands: &[&[i64]]) -> Option<Vec<i64>> {
+pub(super) fn evaluate(node: &Node, operands: &[&[i64]]) -> Option<Vec<i64>> {
     let result = match (node.op.as_str(), operands) {
         ("Add" | "AddV2", [a, b]) => pairwise(a, b, i64::checked_add)?,
         ("Sub", [a, b]) => pairwise(a, b, i64::checked_sub)?,
@@ -31,7 +31,7 @@ pub fn evaluate(node: &Node, operands: &[&[i64]]) -> Option<Vec<i64>> {
 }
 
 /// Whether a `StridedSlice` is `x[i]`.
-pub fn takes_one_item(node: &Node) -> bool {
+pub(super) fn takes_one_item(node: &Node) -> bool {
     let unused = ["begin_mask", "end_mask", "ellipsis_mask", "new_axis_mask"];
     node.attribute("shrink_axis_mask").int == 1 && unused.iter().all(|mask| node.attribute(mask).int == 0)
 }

@@ -10,7 +10,7 @@ use crate::model::graph::build::Builder;
 use crate::model::graph::build::Setting::{Int, Ints};
 
 #[derive(Default)]
-pub struct Lowering {
+pub(super) struct Lowering {
     builder: Builder,
     outputs: usize,
 }
@@ -28,7 +28,7 @@ fn channels_last(node: &Node) -> bool {
 }
 
 impl Lowering {
-    pub fn node(&mut self, node: &Node, operands: &[Value]) -> Option<Value> {
+    pub(super) fn node(&mut self, node: &Node, operands: &[Value]) -> Option<Value> {
         let lists: Option<Vec<&[i64]>> = operands.iter().map(Value::integers).collect();
         match (node.op.as_str(), operands) {
             ("Const", []) => Value::constant(node.attribute("value").tensor?),
@@ -67,7 +67,7 @@ impl Lowering {
     }
 
     /// Publishes a value, unless it is only a constant that nothing came to use.
-    pub fn output(&mut self, name: &str, value: &Value) {
+    pub(super) fn output(&mut self, name: &str, value: &Value) {
         if let Value::Computed(Computed { shape, .. }) = value
             && let Some(source) = self.name(value)
         {
@@ -76,7 +76,7 @@ impl Lowering {
         }
     }
 
-    pub fn finish(self) -> Option<Builder> {
+    pub(super) fn finish(self) -> Option<Builder> {
         (self.outputs > 0).then_some(self.builder)
     }
 

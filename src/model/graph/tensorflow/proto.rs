@@ -5,18 +5,18 @@ use std::collections::HashMap;
 use bytes::Bytes;
 use prost::Message;
 
-pub const FLOAT: i32 = 1;
-pub const INT32: i32 = 3;
-pub const INT64: i32 = 9;
+pub(super) const FLOAT: i32 = 1;
+pub(super) const INT32: i32 = 3;
+pub(super) const INT64: i32 = 9;
 
 #[derive(Clone, PartialEq, Message)]
-pub struct GraphDef {
+pub(super) struct GraphDef {
     #[prost(message, repeated, tag = "1")]
     pub node: Vec<Node>,
 }
 
 #[derive(Clone, PartialEq, Message)]
-pub struct Node {
+pub(super) struct Node {
     #[prost(string, tag = "1")]
     pub name: String,
     #[prost(string, tag = "2")]
@@ -29,22 +29,22 @@ pub struct Node {
 
 impl Node {
     /// An absent attribute reads as zero, false or empty.
-    pub fn attribute(&self, name: &str) -> Attribute {
+    pub(super) fn attribute(&self, name: &str) -> Attribute {
         self.attr.get(name).cloned().unwrap_or_default()
     }
 
-    pub fn ints(&self, name: &str) -> Vec<i64> {
+    pub(super) fn ints(&self, name: &str) -> Vec<i64> {
         self.attribute(name).list.unwrap_or_default().ints
     }
 
     /// The values that it reads. Ordering-only edges, which start with `^`, carry none.
-    pub fn operands(&self) -> impl Iterator<Item = &str> {
+    pub(super) fn operands(&self) -> impl Iterator<Item = &str> {
         self.input.iter().filter(|name| !name.starts_with('^')).map(|name| name.strip_suffix(":0").unwrap_or(name))
     }
 }
 
 #[derive(Clone, PartialEq, Message)]
-pub struct Attribute {
+pub(super) struct Attribute {
     #[prost(message, optional, tag = "1")]
     pub list: Option<List>,
     #[prost(bytes = "vec", tag = "2")]
@@ -62,31 +62,31 @@ pub struct Attribute {
 }
 
 #[derive(Clone, PartialEq, Message)]
-pub struct List {
+pub(super) struct List {
     #[prost(int64, repeated, tag = "3")]
     pub ints: Vec<i64>,
 }
 
 #[derive(Clone, PartialEq, Message)]
-pub struct Shape {
+pub(super) struct Shape {
     #[prost(message, repeated, tag = "2")]
     pub dim: Vec<Dimension>,
 }
 
 impl Shape {
-    pub fn sizes(&self) -> Vec<i64> {
+    pub(super) fn sizes(&self) -> Vec<i64> {
         self.dim.iter().map(|dim| dim.size).collect()
     }
 }
 
 #[derive(Clone, PartialEq, Message)]
-pub struct Dimension {
+pub(super) struct Dimension {
     #[prost(int64, tag = "1")]
     pub size: i64,
 }
 
 #[derive(Clone, PartialEq, Message)]
-pub struct Tensor {
+pub(super) struct Tensor {
     #[prost(int32, tag = "1")]
     pub data_type: i32,
     #[prost(message, optional, tag = "2")]

@@ -7,12 +7,12 @@ use crate::model::graph::MAX_MODEL_BYTES;
 
 /// Stands for the batch size in shapes. It is a prime larger than any real size, so a size depends
 /// on the batch exactly when it is a multiple of this.
-pub const BATCH: i64 = (1 << 31) - 1;
+pub(super) const BATCH: i64 = (1 << 31) - 1;
 /// Integers only ever describe shapes, so a longer list is a damaged file.
-pub const MAX_INTEGERS: usize = 64;
+pub(super) const MAX_INTEGERS: usize = 64;
 
 #[derive(Clone)]
-pub enum Value {
+pub(super) enum Value {
     /// A scalar or a list. Booleans are 0 and 1.
     Integers(Vec<i64>),
     /// Little-endian float32 constants.
@@ -25,7 +25,7 @@ pub enum Value {
 
 /// A float tensor that the engine will compute.
 #[derive(Clone)]
-pub struct Computed {
+pub(super) struct Computed {
     pub name: String,
     /// As TensorFlow sees it.
     pub shape: Vec<i64>,
@@ -34,7 +34,7 @@ pub struct Computed {
 }
 
 impl Value {
-    pub fn constant(tensor: Tensor) -> Option<Self> {
+    pub(super) fn constant(tensor: Tensor) -> Option<Self> {
         let shape = tensor.shape.unwrap_or_default().sizes();
         let length = usize::try_from(elements(&shape)?).ok()?;
         let content = &tensor.content;
@@ -56,7 +56,7 @@ impl Value {
         Some(Self::Integers(integers))
     }
 
-    pub fn integers(&self) -> Option<&[i64]> {
+    pub(super) fn integers(&self) -> Option<&[i64]> {
         match self {
             Self::Integers(values) => Some(values),
             _ => None,
@@ -64,7 +64,7 @@ impl Value {
     }
 
     /// The shape of a float value.
-    pub fn shape(&self) -> Option<&[i64]> {
+    pub(super) fn shape(&self) -> Option<&[i64]> {
         match self {
             Self::Integers(_) => None,
             Self::Weights { shape, .. } | Self::Computed(Computed { shape, .. }) => Some(shape),
@@ -77,11 +77,11 @@ fn padded<T: Copy + Default>(values: &[T], length: usize) -> impl Iterator<Item 
     values.iter().copied().chain(std::iter::repeat(values.last().copied().unwrap_or_default())).take(length)
 }
 
-pub fn elements(shape: &[i64]) -> Option<i64> {
+pub(super) fn elements(shape: &[i64]) -> Option<i64> {
     shape.iter().try_fold(1i64, |product, &size| if size < 0 { None } else { product.checked_mul(size) })
 }
 
 /// An index that may count from the end, within `length` places.
-pub fn position(index: i64, length: usize) -> Option<usize> {
+pub(super) fn position(index: i64, length: usize) -> Option<usize> {
     usize::try_from(if index < 0 { index + length as i64 } else { index }).ok().filter(|&at| at < length)
 }

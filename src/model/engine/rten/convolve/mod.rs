@@ -27,7 +27,7 @@ enum Method {
     Winograd(Winograd),
 }
 
-pub struct Convolver {
+pub(super) struct Convolver {
     layers: Vec<(Layer, Method, Finish)>,
 }
 
@@ -41,7 +41,7 @@ struct Buffers {
 }
 
 impl Convolver {
-    pub fn new(layers: Vec<Layer>) -> Self {
+    pub(super) fn new(layers: Vec<Layer>) -> Self {
         let prepare = |layer: Layer| {
             let plain = || {
                 let (to, kernel) = (layer.bias.len(), layer.kernel.as_slice().unwrap_or_default());

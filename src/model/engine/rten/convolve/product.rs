@@ -14,14 +14,14 @@ const PATCHES: usize = 6;
 struct Line([f32; PANEL]);
 
 /// Weights by panel of output channels, and then in a patch's order.
-pub struct Panels {
+pub(super) struct Panels {
     lines: Vec<Line>,
     depth: usize,
     channels: usize,
 }
 
 /// Where the patches lie in the input.
-pub struct Patches {
+pub(super) struct Patches {
     /// The first value of each.
     pub corners: Vec<usize>,
     /// From there to each of its values, in rising order.
@@ -29,15 +29,15 @@ pub struct Patches {
 }
 
 /// What follows the sums in each channel: a bias, ReLU, and then a scale and a shift. All are padded to whole panels.
-pub struct Finish([Vec<f32>; 3]);
+pub(super) struct Finish([Vec<f32>; 3]);
 
 impl Finish {
-    pub fn new(parts: [&[f32]; 3]) -> Self {
+    pub(super) fn new(parts: [&[f32]; 3]) -> Self {
         Self(parts.map(|part| [part, &[0.0; PANEL]].concat()))
     }
 
     #[inline(always)]
-    pub fn apply<I: Isa>(&self, isa: I, sum: I::F32, channel: usize) -> I::F32 {
+    pub(super) fn apply<I: Isa>(&self, isa: I, sum: I::F32, channel: usize) -> I::F32 {
         let (floats, [bias, scale, shift]) = (isa.f32(), &self.0);
         let sum = floats.add(sum, floats.load(&bias[channel..]));
         // Written so that a NaN survives, and is caught in the outputs.
@@ -47,12 +47,12 @@ impl Finish {
 }
 
 impl Panels {
-    pub fn zeros(depth: usize, channels: usize) -> Self {
+    pub(super) fn zeros(depth: usize, channels: usize) -> Self {
         Self { lines: vec![Line([0.0; PANEL]); channels.div_ceil(PANEL) * depth], depth, channels }
     }
 
     /// Sets every channel's weight for the value at `place` in a patch.
-    pub fn set(&mut self, place: usize, weights: &[f32]) {
+    pub(super) fn set(&mut self, place: usize, weights: &[f32]) {
         for (panel, weights) in weights.chunks(PANEL).enumerate() {
             self.lines[panel * self.depth + place].0[..weights.len()].copy_from_slice(weights);
         }
@@ -60,7 +60,7 @@ impl Panels {
 
     /// Writes each patch's channels. Only code that is inlined gets the chosen instruction set, hence the plain loops.
     #[inline(always)]
-    pub fn multiply<I: Isa>(
+    pub(super) fn multiply<I: Isa>(
         &self,
         isa: I,
         (input, patches): (&[f32], &Patches),

@@ -13,7 +13,7 @@ use crate::model::graph::layers::Layer;
 /// The widest vector. Channels must fill whole ones.
 const LANES: usize = 16;
 
-pub struct Winograd {
+pub(super) struct Winograd {
     /// The transformed weights at each of the 4×4 points.
     points: Vec<Panels>,
     stride: usize,
@@ -23,7 +23,7 @@ pub struct Winograd {
 
 impl Winograd {
     /// `None` if it does not suit the layer.
-    pub fn new(layer: &Layer) -> Option<Self> {
+    pub(super) fn new(layer: &Layer) -> Option<Self> {
         let (rows, columns, from, to) = layer.kernel.dim();
         let (stride, blend): (usize, &[[f32; 4]]) = match (rows, columns, layer.strides) {
             _ if from % LANES != 0 || to % LANES != 0 => return None,
@@ -51,13 +51,13 @@ impl Winograd {
     }
 
     /// The height and width that the input must be padded to, for whole tiles.
-    pub fn reach(&self, [height, width, _]: Size) -> [usize; 2] {
+    pub(super) fn reach(&self, [height, width, _]: Size) -> [usize; 2] {
         [height, width].map(|size| (size.next_multiple_of(self.tile) + 4 - self.tile) * self.stride)
     }
 
     /// Works on a few tiles at a time, so that they stay in the cache.
     #[inline(always)]
-    pub fn run<I: Isa>(
+    pub(super) fn run<I: Isa>(
         &self,
         isa: I,
         (input, [_, input_width, from]): (&[f32], Size),
