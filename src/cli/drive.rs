@@ -110,5 +110,6 @@ fn print_leaderboard(summary: &Summary, named: &[String], folder: &Path) -> Resu
     }
     terminal::print(format_args!("{}\n", table::leaderboard(summary, named)))?;
     terminal::paragraphs(&verdict::laps(summary))?;
-    terminal::print(format_args!("\nLaps, maps and a replay: {}", folder.join(names::LAPS).display()))
+    terminal::print(format_args!("\nLaps, maps and a replay: {}", folder.join(names::LAPS).display()))?;
+    verdict::next_commands(summary, folder).iter().try_for_each(terminal::print)
 }

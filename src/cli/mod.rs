@@ -2,6 +2,7 @@
 
 mod drive;
 mod explain;
+mod export;
 mod frames;
 mod import;
 mod inspect;
@@ -28,6 +29,7 @@ Examples:
   drceval score --model my-run --labels eval.csv    Score them on your own frames
   drceval drive --model my-run --track bean         A leaderboard for one track
   drceval watch --model s3://bucket/prefix          Score each checkpoint while it trains
+  drceval export --model drceval-results/my-run --out pick
   drceval report drceval-results/my-run --out report.html
 
 Exit status: 0 done, 1 bad input or some checkpoint not scored, 2 wrong usage.";
@@ -49,6 +51,7 @@ enum Command {
     Report(report::Args),
     Explain(explain::Args),
     Inspect(inspect::Args),
+    Export(export::Args),
     Package(package::Args),
     Tracks(tracks::Args),
     Import(import::Args),
@@ -79,6 +82,7 @@ pub fn main() -> ExitCode {
         Command::Report(args) => report::run(args),
         Command::Explain(args) => explain::run(args),
         Command::Inspect(args) => inspect::run(args),
+        Command::Export(args) => export::run(args),
         Command::Package(args) => package::run(args),
         Command::Tracks(args) => tracks::run(args),
         Command::Import(args) => import::run(args),

@@ -68,8 +68,12 @@ impl ModelOptions {
         })
     }
 
+    pub(crate) fn open(&self, model: &Path) -> crate::Result<Source> {
+        Source::open(model, &self.s3(model))
+    }
+
     /// DeepRacer-for-Cloud's variables supply the server and keys for its own bucket.
-    pub(super) fn open(&self, model: &Path) -> crate::Result<Source> {
+    pub(super) fn s3(&self, model: &Path) -> S3Options {
         let mut s3 = S3Options {
             endpoint: self.endpoint.clone(),
             profile: self.profile.clone(),
@@ -85,7 +89,7 @@ impl ModelOptions {
                 s3.profile = if s3.instance_role { None } else { variable("DR_LOCAL_S3_PROFILE") };
             }
         }
-        Source::open(model, &s3)
+        s3
     }
 }
 

@@ -3,22 +3,25 @@ use std::path::PathBuf;
 use crate::Error;
 use crate::files::{self, Durability};
 use crate::model::dialect::for_car;
-use crate::model::{Descriptions, Model};
+use crate::run::WholeCheckpoint;
 use crate::source::{Format, archive};
 use anyhow::{Result, bail};
 
 use super::options::ModelOptions;
 use super::terminal;
 
-/// Pack one checkpoint for the car
+/// Pack the pick, or one checkpoint, for the car
 #[derive(clap::Args)]
 #[command(
-    after_help = "Example:\n  drceval package --model drceval-results/my-run/best/model_15.pb --out my-run-15.tar.gz"
+    after_help = "Examples:\n  drceval package --model drceval-results/my-run --out car.tar.gz\n  drceval package --model my-run/model_15.pb --out my-run-15.tar.gz"
 )]
 pub(super) struct Args {
-    /// The .pb file, which is packed unchanged
-    #[arg(long, value_name = "FILE")]
+    /// A results folder, a run, or a .pb file. The network is packed unchanged
+    #[arg(long, value_name = "PATH")]
     model: PathBuf,
+    /// This step in place of the pick
+    #[arg(long, value_name = "STEP")]
+    checkpoint: Option<u64>,
     /// The archive to write
     #[arg(long, value_name = "FILE.tar.gz")]
     out: PathBuf,
@@ -30,10 +33,7 @@ pub(super) struct Args {
 }
 
 pub(super) fn run(args: Args) -> Result<()> {
-    let (model, out) = (args.model.display(), args.out.display());
-    if Format::of(&args.model) != Some(Format::TensorFlow) {
-        bail!("{model}: the car needs one of the trainer's own checkpoints; name a model_N.pb file");
-    }
+    let out = args.out.display();
     if !files::name(&args.out).ends_with(".tar.gz") {
         bail!("{out}: the car takes only archives whose name ends in .tar.gz");
     }
@@ -50,14 +50,14 @@ pub(super) fn run(args: Args) -> Result<()> {
             "{out}: already exists, and may be the only copy of another checkpoint; choose a new name or add --force"
         );
     }
-    let source = args.options.open(&args.model)?;
-    let run = source.find_run()?;
-    // Loading it proves that the file is whole and that the metadata is its own.
-    let loaded = Model::load(
-        &source,
-        &run.checkpoints[0],
-        &Descriptions::find(&source, &run, args.options.description()?.as_ref())?,
-    )?;
+    let found = WholeCheckpoint::find(&args.model, args.checkpoint, args.options.description()?.as_ref(), &|path| {
+        args.options.open(path)
+    })?;
+    if Format::of(found.name.as_ref()) != Some(Format::TensorFlow) {
+        bail!("{}: the car needs one of the trainer's own checkpoints; name a model_N.pb file", found.name);
+    }
+    found.notes.iter().for_each(terminal::note);
+    let loaded = found.load()?;
     let description = &loaded.description;
     let metadata =
         for_car::metadata(description, &loaded.graph).map_err(|problem| Error::input(&description.source, problem))?;
@@ -67,5 +67,5 @@ pub(super) fn run(args: Args) -> Result<()> {
     files::write_with(&args.out, Durability::Synced, |file| {
         archive::write_for_car(file, &loaded.files[0].1, &metadata)
     })?;
-    terminal::print(format_args!("Packed {} for the car: {out}", run.checkpoints[0].name()))
+    terminal::print(format_args!("Packed {} for the car: {out}", found.name))
 }

@@ -83,7 +83,7 @@ pub(super) fn score(job: Job, source: &Source, out: Option<&Path>) -> Result<(Ou
     let path = match &run {
         Ok(run) => out.map_or_else(|| location::default_for(source, run, Some(&job.labels)), Path::to_owned),
         Err(gone @ (Error::NoCheckpoints { .. } | Error::Missing { .. })) if !source.is_one_checkpoint() => {
-            let path = out.map(Path::to_owned).or_else(|| location::default_for_gone(source, &job.labels));
+            let path = out.map(Path::to_owned).or_else(|| location::default_for_gone(source, Some(&job.labels)));
             path.filter(|path| path.exists()).ok_or_else(|| gone.clone())?
         }
         Err(error) => return Err(error.clone().into()),
@@ -108,5 +108,9 @@ pub(super) fn print_verdict(summary: &Summary, listed: &[Checkpoint], folder: &P
     terminal::print(format_args!("{}\n", table::scores(summary, &fresh)))?;
     terminal::paragraphs(&verdict::sentences(summary))?;
     let written = if summary.race.is_some() { "Plot, tables, maps and a replay" } else { "Plot and tables" };
-    terminal::print(format_args!("\n{written}: {}", folder.join(names::PLOT).display()))
+    terminal::print(format_args!("\n{written}: {}", folder.join(names::PLOT).display()))?;
+    if folder.join(names::BEST).exists() {
+        terminal::print(format_args!("Best checkpoints: {}", folder.join(names::BEST).display()))?;
+    }
+    verdict::next_commands(summary, folder).iter().try_for_each(terminal::print)
 }

@@ -41,9 +41,12 @@ pub(super) struct Args {
     /// Keep a copy of every checkpoint here
     #[arg(long, value_name = "DIR")]
     keep: Option<PathBuf>,
-    /// How many of the best checkpoints to keep in the results folder
+    /// How many of the best checkpoints to keep in the results folder. Near-equals may take it to twice that
     #[arg(long, value_name = "N", default_value_t = 3)]
     keep_best: usize,
+    /// The most that copies waiting to be raced may take on disk
+    #[arg(long, value_name = "GB", default_value_t = Watch::default().max_backlog as f64 / 1e9, value_parser = within(1e-6..=1e6))]
+    max_backlog: f64,
     /// Time between looks
     #[arg(long, value_name = "SECONDS", default_value_t = 10.0, value_parser = within(0.01..=86_400.0))]
     interval: f64,
@@ -79,6 +82,7 @@ pub(super) fn run(args: Args) -> Result<()> {
         out: args.scoring.out.clone(),
         interval: Duration::from_secs_f64(args.interval),
         until,
+        max_backlog: (args.max_backlog * 1e9) as u64,
         idle_timeout: args.idle_timeout.map(Duration::from_secs_f64),
     };
     let console = Console { progress: Progress::new(), interrupts: interrupts()?.into(), said: Mutex::default() };
@@ -87,9 +91,6 @@ pub(super) fn run(args: Args) -> Result<()> {
     if let Some(Outcome { summary: Some(summary), folder, .. }) = &watched.latest {
         terminal::print("")?;
         print_verdict(summary, &[], folder)?;
-        if folder.join(names::BEST).exists() {
-            terminal::print(format_args!("Best checkpoints: {}", folder.join(names::BEST).display()))?;
-        }
     }
     let silence = format!("no checkpoint came for {}", span(watch.idle_timeout.unwrap_or_default()));
     match (watched.ending, args.until) {
@@ -181,11 +182,19 @@ impl Listener for Console {
                 if finished {
                     terminal::note("This run has already finished. To follow a new one, start it first.");
                 }
-                terminal::note(format_args!("Watching {location}. Results go to {}.", results.display()));
+                terminal::note(format_args!(
+                    "Watching {location}. Results go to {}, where {} is kept up to date.",
+                    results.display(),
+                    names::REPORT
+                ));
+            }
+            Event::Restarted => {
+                *said = Said::default();
+                terminal::note("The results folder was deleted, and its copies with it. The table starts again.");
             }
             Event::Unproven => said.once(
                 "The rule to stop is met, but only by checkpoints from before this watch. It waits for a new one, \
-                 which shows that this is the run being trained."
+                 which shows that this is the run being trained. A plateau's count then starts afresh."
                     .into(),
             ),
             Event::Quiet { silence, usual } => terminal::note(format_args!(
@@ -195,7 +204,7 @@ impl Listener for Console {
                 usual.map(|usual| format!(", where {} is usual", span(usual))).unwrap_or_default()
             )),
             Event::Scored(outcome) => {
-                let printed = terminal::paragraphs(&said.lines(outcome));
+                let printed = said.lines(outcome).iter().try_for_each(terminal::print);
                 return printed.map_err(|cause| Error::write("standard output".as_ref(), cause));
             }
         }
@@ -231,11 +240,21 @@ impl Said {
             .map(|(row, scores)| {
                 let [confidence, accuracy, balanced] =
                     [scores.confidence, scores.accuracy, scores.balanced_accuracy].map(score_text);
-                let third = row
-                    .driven
-                    .race_time
-                    .map_or(format!("balanced {balanced}"), |time| format!("race time {time:.1} s"));
-                format!("{}  confidence {confidence}  accuracy {accuracy}  {third}", row.checkpoint)
+                let on_frames = format!("confidence {confidence}  accuracy {accuracy}");
+                let Some((time, (laps, clean))) = row.driven.race_time.zip(row.driven.laps.zip(row.driven.clean_laps))
+                else {
+                    return format!("{}  {on_frames}  balanced {balanced}", row.checkpoint);
+                };
+                let count = match row.step.and_then(|step| outcome.counts.get(&step)) {
+                    Some(Some(plateau)) => plateau.count(),
+                    Some(None) => "no clean lap yet".into(),
+                    None => "from an earlier training".into(),
+                };
+                format!(
+                    "{}  race time {time:.1} s  {:.0} of {laps} clean  {count}  {on_frames}",
+                    row.checkpoint,
+                    clean * laps as f64
+                )
             })
             .collect();
         if let Some(pick) = &summary.recommended

@@ -7,6 +7,8 @@ use super::times::{Spread, Times, two_tailed};
 
 /// Checkpoints without a clear gain that make a plateau.
 pub const PATIENCE: usize = 40;
+/// Each checkpoint is judged on this many laps, whatever the race's own heats have.
+pub(crate) const LAPS: usize = 8;
 /// A gain that is only luck delays the stop, which is the cheaper mistake, so the bar is low.
 const FALSE_GAINS: f64 = 0.2;
 /// This many checkpoints in a row are also judged together, which shows a slow gain that one lucky checkpoint would hide.
@@ -24,6 +26,11 @@ pub struct Plateau {
 }
 
 impl Plateau {
+    /// Such as "12 of 40 without a gain".
+    pub fn count(&self) -> String {
+        format!("{} of {} without a gain", self.waited, self.patience)
+    }
+
     /// Whether it has gone on for long enough to stop training.
     pub fn is_reached(&self) -> bool {
         self.waited >= self.patience
@@ -42,22 +49,34 @@ fn last_gain(times: &[Vec<f64>], scenarios: usize) -> usize {
     (0..times.len()).fold(0, |best, at| if beats(best, at) { at } else { best })
 }
 
-/// `checkpoints` are each one's step, heats and whether it drove a clean lap, in step order. `None` until one has.
+/// One checkpoint, as the rule sees it.
 #[doc(hidden)]
-pub fn plateau(checkpoints: &[(u64, Times, bool)], patience: usize) -> Option<Plateau> {
-    let first_clean = checkpoints.iter().position(|&(.., clean)| clean)?;
-    // The few laps of a hopeless one stand for all of its heats.
-    let (laps, scenarios) = (checkpoints.iter().map(|one| one.1.laps()).max()?, checkpoints[0].1.scenarios());
-    let times: Vec<Vec<f64>> =
-        checkpoints.iter().map(|one| one.1.each().iter().copied().cycle().take(laps).collect()).collect();
+pub struct Entry {
+    pub step: u64,
+    pub times: Times,
+    /// Whether one of those laps was.
+    pub is_clean: bool,
+}
+
+/// `entries` are in step order. `None` until one has driven a clean lap.
+#[doc(hidden)]
+pub fn plateau(entries: &[Entry], patience: usize) -> Option<Plateau> {
+    let first_clean = entries.iter().position(|entry| entry.is_clean)?;
+    // The few laps of a hopeless one stand for the rest.
+    let (laps, scenarios) = (entries.iter().map(|entry| entry.times.laps()).max()?, entries[0].times.scenarios());
+    let times = Vec::from_iter(
+        entries.iter().map(|entry| Vec::from_iter(entry.times.each().iter().copied().cycle().take(laps))),
+    );
+    let record = last_gain(&times, scenarios);
+    // Only what follows the record is judged together, or the slow ones before it would pass for a gain as they left.
     let total =
         |some: &[Vec<f64>]| Vec::from_iter((0..laps).map(|lap| some.iter().map(|times| times[lap]).sum::<f64>()));
-    let trend = match last_gain(&Vec::from_iter(times.windows(TREND).map(total)), scenarios) {
-        0 => 0,
-        first => first + TREND - 1,
+    let trend = match last_gain(&Vec::from_iter(times[record..].windows(TREND).map(total)), scenarios) {
+        0 => record,
+        first => record + first + TREND - 1,
     };
-    let since = last_gain(&times, scenarios).max(trend).max(first_clean);
-    Some(Plateau { since_step: checkpoints[since].0, waited: checkpoints.len() - 1 - since, patience })
+    let since = trend.max(first_clean);
+    Some(Plateau { since_step: entries[since].step, waited: entries.len() - 1 - since, patience })
 }
 
 #[cfg(test)]
@@ -68,9 +87,23 @@ mod tests {
     fn it_counts_from_the_last_clear_gain_or_the_first_clean_lap() {
         let laps = [[20.0, 21.0, 22.0], [10.0, 11.0, 12.0], [11.0, 9.0, 12.0], [15.0, 16.0, 17.0], [10.0, 12.0, 11.0]];
         let find = |clean_from: usize| {
-            let run: Vec<_> = (0..5).map(|at| (10 * at as u64, Times::of(&laps[at], 1), at >= clean_from)).collect();
+            let run: Vec<_> = (0..5)
+                .map(|at| Entry { step: 10 * at as u64, times: Times::of(&laps[at], 1), is_clean: at >= clean_from })
+                .collect();
             plateau(&run, 3).map(|found| (found.since_step, found.is_reached()))
         };
         assert_eq!([0, 2, 5].map(find), [Some((10, true)), Some((20, false)), None]);
+    }
+
+    #[test]
+    fn flat_times_after_a_gain_are_no_further_gain() {
+        let entry = |step: u64| {
+            let time = 10.0 + 5.0 * 4u64.saturating_sub(step) as f64;
+            Entry { step, times: Times::of(&[time, time + 1.0, time + 0.5], 1), is_clean: true }
+        };
+        assert_eq!(
+            plateau(&Vec::from_iter((1..=20).map(entry)), 40),
+            Some(Plateau { since_step: 4, waited: 16, patience: 40 })
+        );
     }
 }

@@ -35,7 +35,12 @@ pub struct Lead {
 impl Lead {
     /// Whether it is more than luck.
     pub fn is_clear(self) -> bool {
-        self.seconds > self.reach + 1e-9
+        self.is_clear_with(0.0)
+    }
+
+    /// Whether it would be, with a head start.
+    pub(crate) fn is_clear_with(self, head_start_s: f64) -> bool {
+        self.seconds + head_start_s > self.reach + 1e-9
     }
 }
 
@@ -95,8 +100,10 @@ impl Times {
         mean(self.driving.iter().copied()).unwrap_or(f64::INFINITY)
     }
 
-    pub(crate) fn best_trial(&self) -> f64 {
-        self.race.chunks(self.scenarios).filter_map(|trial| mean(trial.iter().copied())).fold(f64::INFINITY, f64::min)
+    /// Whether it has several trials, and each took at least twice as long as `time_s`.
+    pub(crate) fn is_hopeless_against(&self, time_s: f64) -> bool {
+        self.trials() > 1
+            && self.race.chunks(self.scenarios).all(|trial| mean(trial.iter().copied()) >= Some(2.0 * time_s))
     }
 
     /// The race time's 95% interval. `None` for a single lap.

@@ -124,7 +124,7 @@ impl Model {
     }
 
     /// `read` gives the file called `name`, and any beside it. `file` is what to call it in a message.
-    pub(super) fn read(
+    pub(crate) fn read(
         file: String,
         name: &str,
         read: &dyn Fn(&str) -> Result<Bytes>,

@@ -15,6 +15,8 @@ use crate::policy::{Axis, Level};
 
 const TEMPLATE: &str = include_str!("report.html");
 const SCRIPT: &str = include_str!("report.js");
+/// A live page lists this many of the best checkpoints, and as many of the newest.
+const LIVE_ROWS: usize = 20;
 const MAX_GROUPS: usize = 40;
 /// Pictures are shrunk to this many pixels across, which bounds the page's size.
 const MAX_PICTURE_SIZE: u32 = 160;
@@ -27,6 +29,10 @@ pub(crate) struct Evidence {
     /// The pick's, as a PNG and a GIF.
     pub track_map: Option<Vec<u8>>,
     pub replay: Option<Vec<u8>>,
+    /// The results folder.
+    pub folder: std::path::PathBuf,
+    /// Whether a watch keeps the page up to date. It then has no frames, and a bounded table.
+    pub is_live: bool,
     pub scored_on: Option<String>,
     pub drive: Option<super::steering::Drive>,
     /// What could not be had, as sentences.
@@ -44,6 +50,7 @@ pub(crate) fn report(runs: &[RunReport]) -> String {
     let [wide, narrow] = [WIDE, NARROW].map(|width| data_url(&plot::runs(&curves, width).image()));
     let page = json!({
         "version": env!("CARGO_PKG_VERSION"),
+        "is_live": runs.iter().any(|run| run.evidence.is_live),
         "script": SCRIPT,
         "script_hash": BASE64_STANDARD.encode(ring::digest::digest(&ring::digest::SHA256, SCRIPT.as_bytes())),
         "curves": { "wide": wide, "narrow": narrow },
@@ -67,8 +74,8 @@ fn data_url(image: &RgbImage) -> String {
     embedded("png", &png(image))
 }
 
-/// Every checkpoint, the best first. A cell has its text, and a number to sort by.
-fn every_checkpoint(summary: &Summary) -> Value {
+/// A line for each place in the ranking, and the row that has it. A cell has its text, and a number to sort by.
+fn every_checkpoint(summary: &Summary, shown: &[(usize, usize)]) -> Value {
     type Column = (&'static str, usize, fn(&Row) -> Option<f64>);
     let all: [Column; 10] = [
         ("Step", 0, |row| row.step.map(|step| step as f64)),
@@ -93,7 +100,7 @@ fn every_checkpoint(summary: &Summary) -> Value {
             "cells": Vec::from_iter(columns.iter().map(cell)),
         })
     };
-    summary.order().into_iter().enumerate().map(line).collect()
+    shown.iter().copied().map(line).collect()
 }
 
 /// What was run on what, and when.
@@ -118,6 +125,15 @@ fn interval_text(low: Option<f64>, high: Option<f64>) -> String {
 fn run(report: &RunReport) -> Value {
     let RunReport { summary, curve, evidence } = report;
     let mut left_out = evidence.left_out.clone();
+    let mut shown = Vec::from_iter(summary.order().into_iter().enumerate());
+    if evidence.is_live {
+        shown.retain(|&(place, at)| place < LIVE_ROWS || at + LIVE_ROWS >= summary.checkpoints.len());
+        left_out.push(format!(
+            "This page refreshes itself, and lists only the best {LIVE_ROWS} checkpoints and the newest {LIVE_ROWS}. For them all, \
+             with frames and heat maps, run: drceval report {} --out full.html",
+            crate::frames::quoted(&evidence.folder)
+        ));
+    }
     left_out
         .extend(summary.failed.iter().take(10).map(|failure| format!("{} could not be scored.", failure.checkpoint)));
     let [stress, narrow_stress] = [WIDE, NARROW].map(|width| Some(data_url(&plot::stress(summary, width)?.image())));
@@ -179,10 +195,10 @@ fn run(report: &RunReport) -> Value {
             interval_text(low, high),
         ]
     });
-    let driven = summary.order().into_iter().map(|at| &summary.details[at]).filter(|one| !one.tracks.is_empty());
+    let driven = shown.iter().map(|&(_, at)| &summary.details[at]).filter(|one| !one.tracks.is_empty());
     let by_track =
         driven.map(|one| [vec![one.checkpoint.clone()], one.tracks.iter().map(TrackScores::text).collect()].concat());
-    let recommended = summary.recommended.iter();
+    let recommended = if evidence.is_live { None } else { summary.recommended.as_ref() }.into_iter();
     json!({
         "name": curve.name,
         "about": about(report),
@@ -190,15 +206,17 @@ fn run(report: &RunReport) -> Value {
         "replay": evidence.replay.as_ref().map(|bytes| embedded("gif", bytes)),
         "drive": evidence.drive.as_ref().map(|drive| drive.page()),
         "driving_notes": curve.driving.as_ref().map(|driving| Vec::from_iter(driving.notes().into_iter().skip(1).take(20))),
-        "table": every_checkpoint(summary),
+        "table": every_checkpoint(summary, &shown),
         "tracks": summary.race.as_ref().map(|race| [vec!["Checkpoint".into()], race.tracks()].concat()),
         "by_track": Vec::from_iter(by_track),
         "leader": summary.pick().map(|(row, _)| {
             let race_time = row.driven.race_time.map_or("–".into(), |time| format!("{time:.1} s"));
             [curve.name.clone(), row.checkpoint.clone(), race_time, score_text(row.scores.balanced_accuracy)]
         }),
-        "own_frames": summary.frames.path.is_some(),
+        "own_frames": summary.frames.path.is_some() && !evidence.is_live,
         "verdict": verdict::sentences(summary),
+        "next": verdict::next_commands(summary, &evidence.folder).into_iter().filter(|line| !line.contains("drceval report")).collect::<Vec<_>>(),
+        "count": summary.plateau.map(|plateau| plateau.count()),
         "notes": summary.notes,
         "pick": pick,
         "stress": stress,

@@ -25,3 +25,17 @@ for (const drive of document.querySelectorAll(".drive")) {
   });
   for (const button of drive.querySelectorAll("li button")) button.addEventListener("click", () => show(Number(button.value)));
 }
+if ("live" in document.body.dataset) {
+  // The history entry outlives a reload, also for a local file, and no other page can read it.
+  const headings = [...document.querySelectorAll(".sortable th")], place = history.state;
+  history.scrollRestoration = "manual";
+  for (let clicks = place?.clicks ?? 0; clicks > 0; clicks--) headings[place.column]?.querySelector("button").click();
+  addEventListener("load", () => scrollTo(0, place?.top ?? 0));
+  setInterval(() => {
+    if (!getSelection().isCollapsed) return;
+    const column = headings.findIndex((heading) => heading.ariaSort);
+    const clicks = column < 0 ? 0 : headings[column].ariaSort === "ascending" ? 1 : 2;
+    history.replaceState({ top: scrollY, column, clicks }, "");
+    location.reload();
+  }, 10000);
+}

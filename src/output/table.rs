@@ -71,9 +71,15 @@ fn table(summary: &Summary, shown: &[usize], wanted: &[&[Column]]) -> String {
     let pick = if rows.len() > 1 { summary.recommended.as_ref() } else { None };
     let on_laps = pick.is_some_and(|pick| pick.basis == Basis::Laps);
     let marks: [Mark; 4] = [
-        ('*', if on_laps { "the pick" } else { "best on these frames" }, &|row| {
-            pick.is_some_and(|pick| pick.checkpoint == row.checkpoint)
-        }),
+        (
+            '*',
+            if on_laps || rows.iter().any(|row| row.available == Some(false)) {
+                "the pick"
+            } else {
+                "best on these frames"
+            },
+            &|row| pick.is_some_and(|pick| pick.checkpoint == row.checkpoint),
+        ),
         ('=', "too close to call", &|row| pick.is_some_and(|pick| pick.tied.contains(&row.checkpoint))),
         ('x', "its file is gone", &|row| row.available == Some(false)),
         ('T', "the trainer's best", &|row| row.step.is_some() && row.step == summary.run.trainer_best_step),

@@ -18,6 +18,7 @@ pub use self::scenario::Scenario;
 pub(crate) use self::scenario::Worlds;
 pub use self::schedule::{Round, Schedule, Stage};
 pub use self::sheet::{KnownLaps, Sheet};
+pub(crate) use self::standings::NEGLIGIBLE;
 pub use self::standings::Standings;
 use crate::metrics::times::Times;
 use crate::progress::{Observer, Silent};

@@ -8,8 +8,6 @@ use crate::metrics::times::Times;
 
 /// The trials that show a hopeless entrant.
 const FIRST_TRIALS: usize = 2;
-/// It is hopeless if each of those takes this many times as long as the leader's mean.
-const HOPELESS: f64 = 2.0;
 /// The default budget has this many laps for each in the heats. On top come as many as the leader drives in `FINAL_S`,
 /// or in a crowded field, `LAPS_PER_RIVALS_HEAT` for each that its rivals drove in the heats.
 const LAPS_PER_HEAT: f64 = 1.5;
@@ -68,7 +66,7 @@ impl Schedule {
         let opening = if present().count() > 1 { self.opening_trials() } else { self.starts };
         heats(Stage::Opening, &|_| opening).or_else(|| {
             let best = present().map(|times| times.first(opening).mean()).fold(f64::INFINITY, f64::min);
-            let has_hope = |times: &Times| times.first(opening).best_trial() < HOPELESS * best;
+            let has_hope = |times: &Times| !times.first(opening).is_hopeless_against(best);
             heats(Stage::Heats, &|times| if has_hope(times) { self.starts } else { 0 })
                 .or_else(|| self.final_round(times))
         })

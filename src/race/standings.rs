@@ -5,7 +5,7 @@ use std::cmp::Reverse;
 use crate::metrics::times::Times;
 
 /// A rival that can't be faster than the leader by more than this share is not worth more laps.
-const NEGLIGIBLE: f64 = 0.01;
+pub(crate) const NEGLIGIBLE: f64 = 0.01;
 
 /// One that may be faster than the leader by enough to matter.
 #[derive(Clone, Copy, Debug)]
@@ -44,7 +44,7 @@ impl Standings {
             if !lead.is_clear() {
                 standings.tied.push(at);
             }
-            if lead.seconds + margin < lead.reach {
+            if !lead.is_clear_with(margin) {
                 let doubt = (lead.reach / (lead.seconds + margin)).powi(2);
                 standings.rivals.push(Rival { at, could_gain: (lead.reach - lead.seconds) / leader.mean(), doubt });
             }

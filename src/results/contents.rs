@@ -69,6 +69,9 @@ pub(crate) struct RowHeld {
 pub(crate) struct Contents {
     pub subject: Subject,
     pub rows: Vec<RowHeld>,
+    /// The steps of the pick, and of those that would follow it if it were gone.
+    #[serde(default)]
+    pub ranking: Vec<Option<u64>>,
     /// By fingerprint, the laps in a table that has just been upgraded. Other rules chose them, so a race may not
     /// ask for them all, and they are then set aside with their table.
     #[serde(default)]
@@ -88,7 +91,11 @@ impl Contents {
             RowHeld { step: row.step, fingerprint, has_stills: row.scores.frames > 0 }
         };
         let subject = Subject::new(&run.id, &run.description, frames, summary.race.as_ref());
-        Self { subject, rows: summary.checkpoints.iter().map(row).collect(), upgraded_laps: HashMap::new() }
+        let ranked = summary.order().into_iter().map(|at| &summary.checkpoints[at]);
+        let is_judged =
+            |row: &&Row| summary.recommended.is_some() && (summary.race.is_none() || row.driven.laps.is_some());
+        let ranking = ranked.filter(is_judged).map(|row| row.step).collect();
+        Self { subject, ranking, rows: summary.checkpoints.iter().map(row).collect(), upgraded_laps: HashMap::new() }
     }
 
     pub(crate) fn loses_laps_in(&self, new: &Summary) -> bool {

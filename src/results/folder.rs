@@ -2,10 +2,12 @@
 
 use std::fs::{self, File, TryLockError};
 use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex};
 
 use super::ledger::{self, Ledger};
 use super::lineage::{Listing, WeightSamples};
 use super::publish::Publisher;
+use super::store::{STAGED, Store};
 use super::{SavedRun, StillsRecords, format1, format2, names, record_file};
 use crate::files::RESULTS_MARKER;
 use crate::frames::FrameIndex;
@@ -24,12 +26,14 @@ pub struct ResultsFolder {
     /// The ledger as the disk has it.
     committed: Ledger,
     pub(super) publisher: Publisher,
+    /// Shared with a watch's scout.
+    pub(crate) store: Arc<Mutex<Store>>,
     samples: WeightSamples,
     /// What opening it found wrong, as sentences.
     pub(crate) notes: Vec<String>,
     /// Folders made by opening, innermost first.
     created: Vec<PathBuf>,
-    _lock: File,
+    lock: File,
 }
 
 /// Reads a folder's ledger, of any released format, without changing anything.
@@ -45,6 +49,40 @@ pub(super) fn read_ledger(results: &Path) -> Result<Ledger> {
         format2::add_settings(&mut ledger, &json);
     }
     Ok(ledger)
+}
+
+fn read_store(results: &Path, ledger: &Ledger, notes: &mut Vec<String>) -> Store {
+    let mut store = Store::read(results, notes);
+    if !ledger.has_store {
+        store.adopt_old_copies(ledger);
+    }
+    store
+}
+
+/// A results folder's table as it stands. It takes no lock, and nothing is written.
+pub(crate) struct Snapshot {
+    pub run: SavedRun,
+    /// The steps of the pick, and of those that would follow it.
+    pub ranking: Vec<Option<u64>>,
+    pub store: Store,
+}
+
+impl Snapshot {
+    /// `None` if `results` is no results folder.
+    pub(crate) fn read(results: &Path) -> Result<Option<Self>> {
+        if !results.join(RESULTS_MARKER).is_dir() {
+            return Ok(None);
+        }
+        let (contents, ledger) = (Publisher::read(results)?.contents, read_ledger(results)?);
+        let store = read_store(results, &ledger, &mut Vec::new());
+        let problem = "has no run's table; if it is a race between models, name the winner's own file or run";
+        let shown = contents.and_then(|table| {
+            Some((ledger.runs.into_iter().find(|run| run.id == table.subject.run_id)?, table.ranking))
+        });
+        shown
+            .map(|(run, ranking)| Some(Self { run, ranking, store }))
+            .ok_or_else(|| Error::input(results.display(), problem))
+    }
 }
 
 impl ResultsFolder {
@@ -63,23 +101,41 @@ impl ResultsFolder {
             TryLockError::Error(cause) => failed(cause),
         })?;
         [path, &state, &state.join(WEIGHTS), &path.join(names::BEST)].into_iter().for_each(files::sweep);
-        let notes = format1::upgrade(path)?;
-        let ledger = read_ledger(path)?;
+        let mut notes = format1::upgrade(path)?;
+        let committed = read_ledger(path)?;
+        let mut store = read_store(path, &committed, &mut notes);
+        store.save()?;
+        // What lies in there under another name is a copy by an earlier release.
+        let unfinished =
+            files::children(&state.join(STAGED)).into_iter().filter(|folder| files::name(folder).starts_with('.'));
+        unfinished.for_each(|folder| drop(fs::remove_dir_all(folder)));
         Ok(Self {
             path: path.into(),
-            committed: ledger.clone(),
-            ledger,
+            ledger: Ledger { has_store: true, ..committed.clone() },
+            committed,
+            store: Arc::new(store.into()),
             publisher: Publisher::open(path)?,
             samples: WeightSamples::new(),
             notes,
             created,
-            _lock: lock,
+            lock,
         })
     }
 
     /// As it was given to [`ResultsFolder::open`].
     pub fn path(&self) -> &Path {
         &self.path
+    }
+
+    /// Makes the folder that copies are put together in. That is not made again if the results are deleted.
+    pub(crate) fn prepare_for_copies(&self) -> Result<()> {
+        fs::create_dir_all(self.state().join(STAGED)).map_err(|cause| Error::write(&self.path, cause))
+    }
+
+    /// Whether someone has deleted or moved it since it was opened.
+    pub(crate) fn is_gone(&self) -> bool {
+        let identity = |about: std::io::Result<fs::Metadata>| about.ok().map(|about| files::identity(&about));
+        identity(fs::metadata(self.state().join(LOCK))) != identity(self.lock.metadata())
     }
 
     pub(super) fn state(&self) -> PathBuf {
@@ -169,7 +225,8 @@ impl ResultsFolder {
 impl Drop for ResultsFolder {
     /// A command that scored nothing leaves nothing behind.
     fn drop(&mut self) {
-        if self.committed.runs.is_empty() && !self.has_laps() && !self.created.is_empty() {
+        let has_copies = self.store.lock().is_ok_and(|store| !store.kept.is_empty());
+        if self.committed.runs.is_empty() && !self.has_laps() && !has_copies && !self.created.is_empty() {
             let _ = fs::remove_dir_all(&self.created[0]);
             let _ = self.created[1..].iter().try_for_each(fs::remove_dir);
         }

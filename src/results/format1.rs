@@ -86,7 +86,12 @@ fn convert(old: OldRun) -> Option<SavedRun> {
         may_continue: None,
         settings: Default::default(),
         picks: Vec::new(),
+        training: None,
     })
+}
+
+pub(super) fn is_old(results: &Path) -> bool {
+    matches!(read_ledger(&results.join(RESULTS_MARKER)), Ok(Some(_)))
 }
 
 /// `None` unless the ledger is of format 1.

@@ -77,6 +77,21 @@ pub(crate) struct SavedRun {
     /// The last winner on known tracks, and the last all-rounder.
     #[serde(default)]
     pub picks: Vec<OtherPick>,
+    #[serde(default)]
+    pub training: Option<Training>,
+}
+
+/// The training that a watch last saw. Only its checkpoints count towards a plateau.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Training {
+    /// A hash of its tracks, car, penalty and actions.
+    pub race: u64,
+    /// A hash of its reward function, hyperparameters and settings.
+    pub settings: u64,
+    /// The last step from before it.
+    pub after_step: Option<u64>,
+    /// Whether a watch has said to stop it.
+    pub was_stopped: bool,
 }
 
 impl SavedRun {
@@ -116,6 +131,9 @@ impl SavedRun {
 pub(super) struct Ledger {
     /// The most recently scored is last.
     pub runs: Vec<SavedRun>,
-    /// Every `--keep` folder that was used, in full and as the way there from the results folder.
+    /// The `--keep` folders of formats 1 and 2, in full and as the way there from the results folder.
     pub keep_folders: BTreeSet<PathBuf>,
+    /// Whether the copies in those, and in `best/`, have been taken into the store.
+    #[serde(default)]
+    pub has_store: bool,
 }

@@ -10,7 +10,7 @@ use crate::frames::{Collection, Labels};
 use crate::model::fingerprint;
 use crate::model::graph::MAX_MODEL_BYTES;
 use crate::policy::Axis;
-use crate::source::{Checkpoint, Kind, Run, Source};
+use crate::source::{Checkpoint, Format, Kind, Run, Source};
 use crate::{Error, Result, files};
 
 const DEFAULT_PARENT: &str = "drceval-results";
@@ -82,8 +82,8 @@ fn existing(parent: &Path) -> Vec<(PathBuf, Vec<SavedRun>)> {
 }
 
 /// The default results folder of a run that has no checkpoint left.
-pub(crate) fn default_for_gone(source: &Source, labels: &Labels) -> Option<PathBuf> {
-    let mut folders = existing(&default_parent(Some(source), Some(labels)));
+pub(crate) fn default_for_gone(source: &Source, labels: Option<&Labels>) -> Option<PathBuf> {
+    let mut folders = existing(&default_parent(Some(source), labels));
     folders.retain(|(folder, runs)| runs.iter().any(|run| run.lay_in(source, folder)));
     (folders.len() == 1).then(|| folders.remove(0).0)
 }
@@ -110,8 +110,8 @@ pub(crate) fn default_for(source: &Source, run: &Run, labels: Option<&Labels>) -
         .unwrap_or_default()
 }
 
-/// Whether `run` is `saved` under another name. A new clone also shares one checkpoint with its parent, so one is
-/// enough only if the old place is gone or this one can't be training. `fingerprints` caches them by file name.
+/// Whether `run` is `saved` under another name. While the original is still in place, a copy that could be trained on
+/// is a run of its own. `fingerprints` caches them by file name.
 fn has_moved_here(
     saved: &SavedRun,
     source: &Source,
@@ -124,7 +124,9 @@ fn has_moved_here(
     }
     let numbered = run.checkpoints.iter().filter(|listed| listed.step.is_some());
     let shared: Vec<&Checkpoint> = numbered.filter(|listed| saved.at(listed.step).is_some()).collect();
-    let enough = if saved.has_left() || source.kind() == Kind::Archive || is_folder_of_copies(run) { 1 } else { 2 };
+    let original = Path::new(&saved.location);
+    let is_emptied = original.is_dir() && !files::children(original).iter().any(|file| Format::of(file).is_some());
+    let may_be_it = saved.has_left() || is_emptied || source.kind() == Kind::Archive || is_folder_of_copies(run);
     let is_saved = |listed: &&Checkpoint| {
         let read = || {
             let files = run.read_files(source, listed, &saved.at(listed.step)?.sidecars, MAX_MODEL_BYTES)?;
@@ -133,7 +135,7 @@ fn has_moved_here(
         let found = fingerprints.entry(listed.name()).or_insert_with(read);
         found.as_ref() == saved.at(listed.step).map(|saved| &saved.fingerprint)
     };
-    shared.len() >= enough && shared.iter().rev().take(enough).all(is_saved)
+    may_be_it && shared.last().is_some_and(is_saved)
 }
 
 impl ResultsFolder {

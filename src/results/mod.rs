@@ -6,30 +6,30 @@
 
 mod append;
 mod contents;
-mod copies;
 mod folder;
 mod format1;
 mod format2;
-mod keep;
 mod lap_records;
 pub(crate) mod laps_elsewhere;
 mod ledger;
 mod lineage;
 pub(crate) mod location;
+mod old_copies;
 mod publish;
 pub(crate) mod read_back;
 mod record_file;
 mod records;
+pub(crate) mod store;
+mod views;
 
 pub(crate) use self::contents::{FramesUsed, Subject};
-pub(crate) use self::copies::is_folder_of_copies;
 pub use self::folder::ResultsFolder;
-pub use self::keep::Keep;
-pub(crate) use self::keep::Standings;
-pub(crate) use self::ledger::{SavedCheckpoint, SavedRun};
+pub(crate) use self::folder::Snapshot;
+pub(crate) use self::ledger::{SavedCheckpoint, SavedRun, Training};
 pub(crate) use self::lineage::Listing;
 pub(crate) use self::publish::{StillsTables, Tables};
 pub(crate) use self::records::{StillsRecords, saved_predictions};
+pub(crate) use self::views::is_folder_of_copies;
 
 /// The names in a results folder.
 pub(crate) mod names {
@@ -43,6 +43,7 @@ pub(crate) mod names {
     pub(crate) const LAPS: &str = "laps.csv";
     pub(crate) const FINAL: &str = "final.csv";
     pub(crate) const TRACKS: &str = "tracks.csv";
+    pub(crate) const REPORT: &str = "report.html";
     pub(crate) const REPLAY: &str = "replay.gif";
     /// A track map for each leader.
     pub(crate) const MAPS: &str = "maps";

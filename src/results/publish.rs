@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use super::append::Append;
 use super::contents::Contents;
-use super::{ResultsFolder, format2, names, read_back, record_file};
+use super::{ResultsFolder, format1, format2, names, read_back, record_file};
 use crate::error::count;
 use crate::files::{self, Draft, Durability, RESULTS_MARKER};
 use crate::metrics::curve::Curve;
@@ -79,7 +79,7 @@ pub(super) struct Publisher {
     append: Option<Append>,
     /// Of the run's table.
     #[serde(default)]
-    contents: Option<Contents>,
+    pub contents: Option<Contents>,
     /// The hash of the last `predictions.csv`, and a key for each checkpoint in it.
     #[serde(skip)]
     predictions: (u64, Vec<String>),
@@ -87,13 +87,22 @@ pub(super) struct Publisher {
 
 impl Publisher {
     pub(super) fn open(results: &Path) -> Result<Self> {
+        let publisher = Self::read(results)?;
+        publisher.append.iter().for_each(|append| append.undo_if_torn(&results.join(names::PREDICTIONS)));
+        Ok(publisher)
+    }
+
+    /// Nothing is written.
+    pub(super) fn read(results: &Path) -> Result<Self> {
         let mut publisher: Self =
             record_file::read_json(&results.join(RESULTS_MARKER).join(MANIFEST))?.unwrap_or_default();
-        publisher.append.iter().for_each(|append| append.undo_if_torn(&results.join(names::PREDICTIONS)));
         let summary = publisher.folders.get(Path::new("")).and_then(|written| written.files.get(names::SUMMARY));
         let is_ours =
             |hashes: &Vec<u64>| files::hash(&results.join(names::SUMMARY)).is_ok_and(|hash| hashes.contains(&hash));
-        if publisher.contents.is_none() && summary.is_some_and(is_ours) {
+        // Format 1 has no record of its files at all.
+        if publisher.contents.is_none()
+            && (summary.is_some_and(is_ours) || publisher.folders.is_empty() && format1::is_old(results))
+        {
             publisher.contents = format2::contents(results);
         }
         Ok(publisher)
@@ -116,6 +125,11 @@ impl ResultsFolder {
         let hashes = self.publisher.folders.get(within).and_then(|written| written.files.get(name));
         let path = self.path().join(within).join(name);
         hashes.is_some_and(|hashes| files::hash(&path).is_ok_and(|hash| hashes.contains(&hash)))
+    }
+
+    /// Whether a watch has written its report, which then has to be kept up to date.
+    pub(crate) fn has_report(&self) -> bool {
+        self.publisher.folders.get(Path::new("")).is_some_and(|written| written.files.contains_key(names::REPORT))
     }
 
     /// What the run's table holds.
@@ -180,6 +194,10 @@ impl ResultsFolder {
         for (name, draft) in drafts {
             let path = folder.join(name);
             let done = match draft {
+                Some(_) if !ours.contains(&name) && name == names::REPORT && path.exists() => {
+                    notes.push(format!("{} is not the watch's own, so it is left as it is. Rename it to get one that is kept up to date.", path.display()));
+                    Ok(())
+                }
                 Some(_) if !ours.contains(&name) && path.symlink_metadata().is_ok() => Err(in_the_way(&path)),
                 Some((draft, hash)) => {
                     if name == names::PREDICTIONS {
@@ -256,7 +274,7 @@ impl ResultsFolder {
     }
 
     /// The first `earlier/N` with room for the files that are still to be moved. A move that was cut short resumes.
-    pub(super) fn next_earlier(&self) -> PathBuf {
+    pub(crate) fn next_earlier(&self) -> PathBuf {
         let folder = |number: u64| self.path().join(names::EARLIER).join(number.to_string());
         let is_free = |folder: &PathBuf| {
             let taken = |name: &str| folder.join(name).exists();

@@ -2,18 +2,20 @@
 
 use std::path::PathBuf;
 
+use super::copy::lock;
 use super::evaluate::Located;
 use super::identify::Look;
-use super::lap_files::lap_files;
+use super::lap_files::{lap_files, live_report};
 use super::plan::Plan;
 use super::summarise::{Entry, Raced, summarise};
 use super::{Outcome, Session};
+use crate::metrics::plateau::Plateau;
 use crate::metrics::summary::{Failure, OtherPick, Row, RunInfo, Summary};
-use crate::model::graph::MAX_MODEL_BYTES;
-use crate::model::{Setup, fingerprint};
+use crate::model::Setup;
 use crate::output::csv::PredictionRows;
 use crate::race::Sheet;
-use crate::results::{SavedCheckpoint, SavedRun, Standings, StillsTables, Tables, is_folder_of_copies};
+use crate::results::{SavedCheckpoint, SavedRun, StillsTables, Tables, is_folder_of_copies};
+use crate::source::Source;
 use crate::{Result, files};
 
 /// What a pass has learnt of the shown run.
@@ -22,19 +24,22 @@ pub(super) struct Findings<'a> {
     pub field: Vec<Located<'a>>,
     /// With a sheet for each of the field.
     pub race: Option<(Plan, Vec<Sheet>)>,
+    pub plateau: Option<Plateau>,
     pub notes: Vec<String>,
     /// The subfolder that these results go to, if they are not the run's table.
     pub side_table: Option<PathBuf>,
 }
 
 impl Session {
+    /// `None` if there is no row to show.
     pub(super) fn conclude(
         &mut self,
         look: Option<&Look>,
-        mut findings: Findings,
-        mut outcome: Outcome,
-    ) -> Result<Outcome> {
-        let Some(run) = self.commit(look, &mut findings, &outcome)? else { return Ok(outcome) };
+        findings: &mut Findings,
+        outcome: &mut Outcome,
+    ) -> Result<Option<Summary>> {
+        let Some(run) = self.commit(look, findings, outcome)? else { return Ok(None) };
+        let has_report = findings.side_table.is_none() && (self.watching.is_some() || self.folder.has_report());
         let (entries, outputs): (Vec<Entry>, Vec<_>) = (findings.field.iter().enumerate())
             .map(|(at, one)| {
                 let outputs =
@@ -60,36 +65,51 @@ impl Session {
         let digest = files::digest(&(
             (env!("CARGO_PKG_VERSION"), job.engine.name(), job.settings, &findings.notes, &failed),
             (&run.id, &run.name, &run.location, run.trainer.findings(), &findings.setup, rows, outputs),
-            (&raced, other_pick, job.laps.traces, job.laps.patience),
+            (&raced, other_pick, job.laps.traces, findings.plateau, has_report),
             self.stills.as_ref().map(|stills| stills.digest(job)),
         ));
         let published = self.folder.up_to_date(&within, digest);
-        let is_published = published.is_some();
-        let summary = published.unwrap_or_else(|| {
+        let published_pick = published.as_ref().map(|summary| summary.recommended.clone());
+        let mut summary = published.unwrap_or_else(|| {
             if let Some(stills) = &mut self.stills {
                 stills.score(job, &Vec::from_iter(entries.iter().map(|entry| &entry.row)));
             }
             let summary = summarise(job, run.info(&findings.setup), &entries, raced, self.stills.as_ref());
             let pick = summary.recommended.as_ref().map(|pick| &pick.checkpoint);
             let other_pick = other_pick.filter(|other| Some(&other.checkpoint) != pick).cloned();
-            Summary { notes: [findings.notes, summary.notes.clone()].concat(), failed, other_pick, ..summary }
+            Summary {
+                notes: [&findings.notes[..], &summary.notes].concat(),
+                plateau: findings.plateau,
+                failed,
+                other_pick,
+                ..summary
+            }
         });
         outcome.notes.append(&mut self.folder.notes);
         outcome.notes.extend(self.stills.iter_mut().flat_map(|stills| stills.take_faults()));
         if summary.checkpoints.is_empty() {
-            return Ok(outcome);
+            return Ok(None);
         }
 
         if findings.side_table.is_none() {
             self.remember_pick(&summary)?;
-            self.keep_copies(look, &run, &summary, &mut outcome)?;
+            self.clear_best(look, &run, outcome)?;
+            if self.keeps_copies() {
+                self.folder.prepare_for_copies()?;
+                self.keep_copies(look, findings, &summary, outcome)?;
+            }
         } else {
             let results = self.folder.path().display();
             outcome.notes.push(format!(
                 "The run's table in {results} is for other frames, laps or settings, and was left as it is."
             ));
         }
-        if !is_published {
+        if let Some(pick) = &mut summary.recommended
+            && let Some(one) = findings.field.iter().find(|one| one.saved.name == pick.checkpoint)
+        {
+            (pick.file, pick.has_ckpt) = self.whereabouts(one).unzip();
+        }
+        if published_pick.as_ref() != Some(&summary.recommended) {
             let (job, stills) = (&self.job, self.stills.as_ref());
             let predictions = stills.map(|stills| |row: &Row| stills.predictions(&row.checkpoint, &row.fingerprint));
             let stills = predictions.as_ref().map(|predictions| {
@@ -99,12 +119,33 @@ impl Session {
                 StillsTables { layout, predictions }
             });
             let sheets = Vec::from_iter(entries.iter().filter_map(|entry| entry.sheet));
-            let extras = lap_files(&self.folder, &summary, &sheets, job.laps.traces)?;
+            let mut extras = lap_files(&self.folder, &summary, &sheets, job.laps.traces)?;
+            if has_report {
+                extras.push(live_report(self.folder.path(), &summary, &extras));
+            }
             let tables = Tables { summary: &summary, digest, stills, sheets: &sheets, extras };
             outcome.blocked = self.folder.publish(&within, &tables, &mut outcome.notes)?;
         }
-        outcome.folder = findings.side_table.map_or(self.folder.path().into(), |side| self.folder.path().join(side));
-        Ok(Outcome { summary: Some(summary), ..outcome })
+        outcome.folder =
+            findings.side_table.as_ref().map_or(self.folder.path().into(), |side| self.folder.path().join(side));
+        Ok(Some(summary))
+    }
+
+    /// Where a checkpoint's file is, and whether its `.ckpt` files can be had. `None` if it is gone.
+    fn whereabouts(&self, one: &Located) -> Option<(String, bool)> {
+        let (id, store) = (one.saved.id(), &mut *lock(&self.folder.store));
+        let listed = one.listed.map(|(look, checkpoint)| look.run.whereabouts(look.source, checkpoint));
+        let at_home = || {
+            let source = Source::open(one.path.as_ref()?, &Default::default()).ok()?;
+            source.find_run().ok().map(|run| run.whereabouts(&source, &run.checkpoints[0]))
+        };
+        match store.network(&id) {
+            Some(path) => Some((
+                files::resolve(&path).display().to_string(),
+                store.has_ckpt(&id) || listed.is_some_and(|listed| listed.1),
+            )),
+            None => listed.or_else(at_home),
+        }
     }
 
     /// Brings the shown run up to date, saves the ledger, and returns that run.
@@ -134,45 +175,6 @@ impl Session {
             run.picks.push(OtherPick { checkpoint: pick.checkpoint.clone(), race: race.clone() });
         }
         self.folder.commit()
-    }
-
-    fn keep_copies(
-        &mut self,
-        look: Option<&Look>,
-        run: &SavedRun,
-        summary: &Summary,
-        outcome: &mut Outcome,
-    ) -> Result<()> {
-        let fetch = |saved: &SavedCheckpoint| {
-            let Look { source, run, .. } = look?;
-            let listed = run.present.iter().find(|listed| listed.name() == saved.name)?;
-            let contents = run.read_files(source, listed, &saved.sidecars, MAX_MODEL_BYTES)?;
-            (fingerprint(&contents) == saved.fingerprint).then_some(contents)
-        };
-        let keep = &self.job.keep;
-        let mut keeper = self.folder.keeper(keep, look.and_then(|look| look.source.local_folder()))?;
-        outcome.notes.extend(self.folder.clear_best(&mut keeper, run)?);
-        outcome.notes.extend(keeper.check(run, &fetch)?);
-        if let Some(root) = &keep.all {
-            let has_newcomer = |other: &&SavedRun| {
-                other.id != run.id
-                    && other.checkpoints.iter().any(|saved| outcome.newcomers.contains(&saved.fingerprint))
-            };
-            for run in self.folder.runs().iter().filter(has_newcomer).chain([run]) {
-                keeper.keep_all(root, run, &fetch)?;
-            }
-        }
-        let ranked = summary.order();
-        let standings = Standings {
-            ranking: files::digest(&(&run.id, summary.ranking_basis())),
-            order: ranked.iter().filter_map(|&at| run.at(summary.checkpoints[at].step)).collect(),
-            newcomers: &outcome.newcomers,
-        };
-        keeper.keep_best(keep.best, run, &standings, &fetch)?;
-        if keep.best > 0 {
-            keeper.keep_trainers_best(run, &fetch)?;
-        }
-        keeper.finish(keep.best > 0 || keep.all.is_some())
     }
 }
 

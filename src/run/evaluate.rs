@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 use std::time::{Duration, Instant};
 
+use super::copy::lock;
 use super::identify::{Identified, Look, load_copy};
 use super::plan::Plan;
 use super::{Observer, Outcome, ResultsFolder, Session};
@@ -14,6 +15,7 @@ use crate::source::Checkpoint;
 use crate::{Error, Result, files, lanes};
 
 /// A saved checkpoint, and where its file can still be had.
+#[derive(Clone)]
 pub(super) struct Located<'a> {
     pub saved: SavedCheckpoint,
     /// In the source.
@@ -27,6 +29,10 @@ impl Located<'_> {
         self.listed.is_some() || self.path.is_some()
     }
 
+    pub(crate) fn without_file(&self) -> Self {
+        Self { saved: self.saved.clone(), listed: None, path: None }
+    }
+
     fn size(&self) -> u64 {
         let on_disk = || Some(std::fs::metadata(self.path.as_ref()?).ok()?.len());
         self.listed.map(|(_, checkpoint)| checkpoint.file.size).or_else(on_disk).unwrap_or_default()
@@ -34,14 +40,14 @@ impl Located<'_> {
 
     fn load(&self, setup: &Setup) -> Result<Model> {
         setup.check(match (&self.path, self.listed) {
-            (Some(path), _) => load_copy(path, None, &setup.description)?,
-            (None, Some((look, checkpoint))) => look.load(checkpoint)?,
-            (None, None) => return Err(Error::Missing { file: self.saved.name.clone() }),
+            (Some(path), listed) if listed.is_none() || path.exists() => load_copy(path, None, &setup.description)?,
+            (_, Some((look, checkpoint))) => look.load(checkpoint)?,
+            (_, None) => return Err(Error::Missing { file: self.saved.name.clone() }),
         })
     }
 
     /// A file in the source that fails is a failure of the pass. One that has only just gone, or a copy, gets a note.
-    fn report(&self, error: Error, outcome: &mut Outcome) {
+    pub(crate) fn report(&self, error: Error, outcome: &mut Outcome) {
         match (self.listed, error) {
             (_, Error::Missing { .. }) => {
                 outcome.notes.push(format!("{} was deleted while it was in use.", self.saved.name))
@@ -97,9 +103,8 @@ impl SavedRace<'_> {
 
 impl Session {
     /// The shown run's checkpoints, by step.
-    pub(super) fn locate<'a>(&mut self, look: Option<&'a Look<'a>>, run: &Identified) -> Result<Vec<Located<'a>>> {
-        let mut keeper = self.folder.keeper(&self.job.keep, look.and_then(|look| look.source.local_folder()))?;
-        let Some(shown) = self.folder.runs().last() else { return Ok(Vec::new()) };
+    pub(super) fn locate<'a>(&self, look: Option<&'a Look<'a>>, run: &Identified) -> Vec<Located<'a>> {
+        let Some(shown) = self.folder.runs().last() else { return Vec::new() };
         let in_source = |saved: &SavedCheckpoint| {
             let (look, known) = (look?, run.listed.iter().find(|listed| listed.fingerprint == saved.fingerprint));
             // The files beside a named one have not been read. Loading one shows whether it is the same.
@@ -112,16 +117,18 @@ impl Session {
         };
         let locate = |saved: &SavedCheckpoint| {
             let listed = in_source(saved);
-            let path = keeper.locate(saved).or_else(|| if listed.is_none() { at_home(saved) } else { None });
+            let path = lock(&self.folder.store)
+                .network(&saved.id())
+                .or_else(|| if listed.is_none() { at_home(saved) } else { None });
             Located { saved: saved.clone(), listed, path }
         };
-        Ok(shown.checkpoints.iter().map(locate).collect())
+        shown.checkpoints.iter().map(locate).collect()
     }
 
     /// Runs the still frames through those that have not seen them.
     pub(super) fn fill_stills(
         &self,
-        field: &[Located],
+        field: &mut [Located],
         setup: &Setup,
         observer: &dyn Observer,
         outcome: &mut Outcome,
@@ -134,43 +141,41 @@ impl Session {
         let (lanes, threads) = lanes::plan(lacking.len(), largest, rayon::current_num_threads());
         observer.begin(lacking.len() * stills.work());
         let evaluate = |one: &Located| stills.evaluate(job, &one.load(setup)?, threads, observer);
-        for (one, result) in
-            lanes::map(lanes, lacking, |one| (!observer.stopped()).then(|| (one, evaluate(one)))).into_iter().flatten()
-        {
+        let results = lanes::map(lanes, lacking, |one| (!observer.stopped()).then(|| (one.clone(), evaluate(one))));
+        for (one, result) in results.into_iter().flatten() {
             match result {
                 Ok(()) => outcome.scored.extend(one.listed.map(|(_, checkpoint)| checkpoint.clone())),
-                Err(error) => one.report(Error::unless_fatal(error)?, outcome),
+                Err(error) => {
+                    one.report(Error::unless_fatal(error)?, outcome);
+                    field
+                        .iter_mut()
+                        .filter(|other| other.saved == one.saved)
+                        .for_each(|failed| *failed = one.without_file());
+                }
             }
         }
         Ok(())
     }
 
-    /// Gives a sheet for each of `field`.
+    /// Gives a sheet for each of `field`, and a sentence for each saved record that is damaged.
     pub(super) fn race(
         &self,
-        field: &[Located],
+        field: &[&Located],
         setup: &Setup,
         plan: &Plan,
+        schedule: Schedule,
         observer: &dyn Observer,
-        outcome: &mut Outcome,
-    ) -> Result<Vec<Sheet>> {
+    ) -> Result<(Vec<Sheet>, Vec<String>)> {
         let controls = Entrant::controls_of(&setup.spec, &Description::parse("", setup.description.as_bytes())?);
-        let has_failed =
-            |one: &Located| one.listed.is_some_and(|(_, file)| outcome.failed.iter().any(|(failed, _)| failed == file));
         let entrants = Vec::from_iter(field.iter().map(|one| Entrant {
             name: one.saved.name.clone(),
             fingerprint: one.saved.fingerprint.clone(),
             controls,
             size: one.size(),
-            loader: (one.is_available() && !has_failed(one)).then(|| Box::new(|| one.load(setup)) as Loader),
+            loader: one.is_available().then(|| Box::new(|| one.load(setup)) as Loader),
         }));
-        let scenarios = vec![&plan.scenarios[..]; entrants.len()];
-        let race = SavedRace { entrants: &entrants, scenarios, schedule: plan.schedule, time: self.final_time };
-        let (sheets, notes) = race.run(&self.folder, observer)?;
-        outcome.notes.extend(notes);
-        for (one, error) in field.iter().zip(&sheets).filter_map(|(one, sheet)| Some((one, sheet.withdrawn.clone()?))) {
-            one.report(error, outcome);
-        }
-        Ok(sheets)
+        let (scenarios, time) =
+            (vec![&plan.scenarios[..]; entrants.len()], self.watching.as_ref().and_then(|watch| watch.final_time));
+        SavedRace { entrants: &entrants, scenarios, schedule, time }.run(&self.folder, observer)
     }
 }

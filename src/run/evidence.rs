@@ -20,7 +20,7 @@ use crate::{Result, files};
 const MAX_PICTURE_BYTES: u64 = 16 * files::MB;
 
 pub(crate) fn gather_evidence(results: &Path, summary: &Summary, engine: Engine) -> Evidence {
-    let mut evidence = Evidence::default();
+    let mut evidence = Evidence { folder: results.into(), ..Evidence::default() };
     let Some(row) = summary.order().first().map(|&at| &summary.checkpoints[at]) else { return evidence };
     let written = std::fs::metadata(results.join(names::SUMMARY)).and_then(|about| about.modified());
     evidence.scored_on = written.ok().map(|time| time::UtcDateTime::from(time).date().to_string());
@@ -91,7 +91,8 @@ fn checkpoint(results: &Path, summary: &Summary, row: &Row) -> Option<Model> {
     let description = summary.run.description.to_string();
     let origin = Path::new(&summary.run.location);
     let origin = if origin.is_dir() { origin.join(&row.checkpoint) } else { origin.into() };
-    let places = [results.join(names::BEST).join(&row.checkpoint), origin];
+    let kept = summary.recommended.iter().filter_map(|pick| pick.file.as_ref()).map(Into::into);
+    let places = Vec::from_iter(kept.chain([results.join(names::BEST).join(&row.checkpoint), origin]));
     let load = |path: &Path| load_copy(path, Some(&row.checkpoint), &description).ok();
     places
         .iter()

@@ -4,17 +4,16 @@
 //! hand. Laps wait until the run is known, since that decides the race.
 
 use std::collections::{HashMap, HashSet};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
+use super::copy::lock;
 use super::{Observer, Outcome, Session};
+use crate::model::graph::MAX_MODEL_BYTES;
 use crate::model::{Description, Descriptions, Model, ModelCache, Setup};
 use crate::results::location::places;
 use crate::results::{Listing, SavedCheckpoint, SavedRun, is_folder_of_copies};
 use crate::source::{Checkpoint, Kind, Run, S3Options, Source};
 use crate::{Error, Result, lanes};
-
-/// How many of a backlog are set down as they are read. A trainer leaves only a few, and deletes the oldest first.
-const MAX_STAGED: usize = 16;
 
 /// A source, with what one look at it found.
 pub(super) struct Look<'a> {
@@ -23,6 +22,10 @@ pub(super) struct Look<'a> {
     pub descriptions: &'a Descriptions,
     /// Leaves these files for a later pass.
     pub postponed: HashSet<String>,
+    /// The files that were written during the watch.
+    pub fresh: HashSet<String>,
+    /// By name, the folders in the store that files are read from.
+    pub copies: HashMap<String, PathBuf>,
     /// The place was seen empty since the last pass.
     pub wiped: bool,
     /// A race loads its leaders many times, which should not download them as often.
@@ -32,10 +35,25 @@ pub(super) struct Look<'a> {
 impl<'a> Look<'a> {
     pub(super) fn new(source: &'a Source, run: &'a Run, descriptions: &'a Descriptions, drives: bool) -> Self {
         let cache = (drives && source.kind() == Kind::S3).then(ModelCache::default);
-        Self { source, run, descriptions, postponed: HashSet::new(), wiped: false, cache }
+        Self {
+            source,
+            run,
+            descriptions,
+            postponed: HashSet::new(),
+            fresh: HashSet::new(),
+            copies: HashMap::new(),
+            wiped: false,
+            cache,
+        }
     }
 
     pub(super) fn load(&self, checkpoint: &Checkpoint) -> Result<Model> {
+        if let Some(folder) =
+            self.copies.get(&checkpoint.name()).filter(|folder| folder.join(checkpoint.name()).exists())
+        {
+            let read = |name: &str| crate::files::read(&folder.join(name), MAX_MODEL_BYTES).map(Into::into);
+            return Model::read(self.source.locate(&checkpoint.file.key), &checkpoint.name(), &read, self.descriptions);
+        }
         let load = || Model::load(self.source, checkpoint, self.descriptions);
         self.cache.as_ref().map_or_else(load, |cache| cache.get_or(&checkpoint.name(), load))
     }
@@ -110,8 +128,12 @@ impl Session {
         }
         let is_new = |listed: &&SavedCheckpoint| self.folder.runs().iter().all(|run| run.find(listed).is_none());
         outcome.newcomers = listing.checkpoints.iter().filter(is_new).map(|new| new.fingerprint.clone()).collect();
+        if let Some(watch) = &mut self.watching {
+            let arrived = listing.checkpoints.iter().filter(is_new).filter(|new| look.fresh.contains(&new.name));
+            watch.arrivals.extend(arrived.map(|new| new.fingerprint.clone()));
+        }
         if !outcome.newcomers.is_empty() {
-            self.sample_copies(look.source)?;
+            self.sample_copies()?;
         }
         outcome.notes.extend(self.folder.record(
             &listing,
@@ -212,20 +234,17 @@ impl Session {
         let (job, folder, stills) = (&self.job, &self.folder, self.stills.as_ref());
         let queue =
             std::iter::once((first, Some(model))).chain(unread.into_iter().map(|checkpoint| (checkpoint, None)));
-        let queue: Vec<_> = queue.enumerate().collect();
+        let queue: Vec<_> = queue.collect();
         let (lanes, threads) = lanes::plan(queue.len(), largest, rayon::current_num_threads());
         observer.begin(queue.len() * stills.map_or(0, |stills| stills.work()));
-        let read = |at: usize, checkpoint: &Checkpoint, model: Option<Model>| {
+        let read = |checkpoint: &Checkpoint, model: Option<Model>| {
             let model = setup.check(model.map_or_else(|| look.load(checkpoint), Ok)?)?;
-            if (job.keep.best > 0 || job.keep.all.is_some()) && at < MAX_STAGED {
-                folder.stage(&model.fingerprint, &model.files)?;
-            }
             stills.map_or(Ok(()), |stills| stills.evaluate(job, &model, threads, observer))?;
             folder.save_weights(&model.fingerprint, &model.graph.weight_sample())?;
             Ok(look.entry(checkpoint, SavedCheckpoint::of(&model)))
         };
-        let results = lanes::map(lanes, queue, |(at, (checkpoint, model))| {
-            (!observer.stopped()).then(|| (checkpoint, read(at, checkpoint, model)))
+        let results = lanes::map(lanes, queue, |(checkpoint, model)| {
+            (!observer.stopped()).then(|| (checkpoint, read(checkpoint, model)))
         });
         for (checkpoint, result) in results.into_iter().flatten() {
             match result {
@@ -242,13 +261,11 @@ impl Session {
     }
 
     /// A run that was saved without samples of its weights can still be recognised by its newest kept copy.
-    fn sample_copies(&mut self, source: &Source) -> Result<()> {
+    fn sample_copies(&self) -> Result<()> {
         let unsampled =
             |run: &&SavedRun| !run.checkpoints.iter().any(|saved| self.folder.has_weights(&saved.fingerprint));
-        let runs: Vec<SavedRun> = self.folder.runs().iter().filter(unsampled).cloned().collect();
-        for run in runs {
-            let mut keeper = self.folder.keeper(&self.job.keep, source.local_folder())?;
-            let newest = run.checkpoints.iter().rev().find_map(|saved| keeper.locate(saved));
+        for run in self.folder.runs().iter().filter(unsampled) {
+            let newest = run.checkpoints.iter().rev().find_map(|saved| lock(&self.folder.store).network(&saved.id()));
             if let Some(model) = newest.and_then(|path| load_copy(&path, None, &run.setup.description).ok()) {
                 self.folder.save_weights(&model.fingerprint, &model.graph.weight_sample())?;
             }

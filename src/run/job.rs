@@ -1,11 +1,13 @@
 //! What is asked of the pipeline, and what it gives back.
 
+use std::collections::HashMap;
 use std::path::PathBuf;
 
 use super::{Keep, LapOptions};
 use crate::Error;
 use crate::frames::{Collection, Labels};
 use crate::metrics::Settings;
+use crate::metrics::plateau::Plateau;
 use crate::metrics::summary::Summary;
 use crate::model::{Description, Engine};
 use crate::source::Checkpoint;
@@ -28,7 +30,7 @@ pub struct Job {
     pub settings: Settings,
     /// Whether a list of actions with no straight one has its smallest angles counted as straight.
     pub adapt_straight: bool,
-    /// Which checkpoints to keep copies of.
+    /// Which checkpoints to keep copies of. A watch makes them before it races.
     pub keep: Keep,
     /// The user's word that these checkpoints belong to the saved run, where nothing else can show it.
     pub same_run: bool,
@@ -74,4 +76,8 @@ pub struct Outcome {
     pub blocked: Vec<Error>,
     /// Sentences about this pass alone.
     pub notes: Vec<String>,
+    /// In a watch, how far the plateau's count had got at each step that was just scored and that counts.
+    pub counts: HashMap<u64, Option<Plateau>>,
+    /// Whether a copy was let go that the summary still counts on, so that another pass is called for.
+    pub(super) is_outdated: bool,
 }

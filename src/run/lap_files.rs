@@ -1,10 +1,13 @@
-//! The files that show the heats: maps of the leaders, a replay of the pick, and traces for racers' notebooks.
+//! The files that show the heats: maps of the leaders, a replay of the pick, traces for racers' notebooks, and a
+//! watch's report.
 
 use std::path::Path;
 
 use rayon::prelude::*;
 
+use crate::metrics::curve::Curve;
 use crate::metrics::summary::Summary;
+use crate::output::html::{self, Evidence, RunReport};
 use crate::output::track::Stint;
 use crate::output::{png, replay, trace, track};
 use crate::race::Sheet;
@@ -64,4 +67,22 @@ pub(super) fn lap_files(
         }
     }
     Ok(contents)
+}
+
+/// The report that a watch keeps up to date, from the pictures among `extras`. It runs no network and reads no frame.
+pub(crate) fn live_report(folder: &Path, summary: &Summary, extras: &[(String, Vec<u8>)]) -> (String, Vec<u8>) {
+    let picture = |name: &str| extras.iter().find(|(path, _)| path == name).map(|(_, bytes)| bytes.clone());
+    let map = summary
+        .recommended
+        .as_ref()
+        .and_then(|pick| picture(&format!("{}/{}.png", names::MAPS, stem(&pick.checkpoint))));
+    let evidence = Evidence {
+        track_map: map,
+        replay: picture(names::REPLAY),
+        folder: folder.into(),
+        is_live: true,
+        ..Evidence::default()
+    };
+    let run = RunReport { curve: Curve::of_summary(summary), summary: summary.clone(), evidence };
+    (names::REPORT.into(), html::report(&[run]).into())
 }

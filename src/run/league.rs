@@ -35,6 +35,8 @@ pub struct League {
 struct Origin {
     checkpoint: Checkpoint,
     row: Row,
+    /// Its file, and whether it has its `.ckpt` files.
+    whereabouts: (String, bool),
     metadata_version: f64,
     run_name: String,
     location: String,
@@ -75,6 +77,7 @@ impl League {
             self.origins.push(Origin {
                 checkpoint: checkpoint.clone(),
                 row,
+                whereabouts: run.whereabouts(source, checkpoint),
                 metadata_version,
                 run_name,
                 location,
@@ -143,10 +146,10 @@ impl League {
         (sheets, outcome.notes) =
             SavedRace { entrants: &self.entrants, scenarios, schedule: *schedule, time: None }.run(folder, observer)?;
         let mut entries = Vec::new();
-        for (origin, sheet) in self.origins.into_iter().zip(&sheets) {
-            outcome.failed.extend(sheet.withdrawn.clone().map(|error| (origin.checkpoint, error)));
+        for (origin, sheet) in self.origins.iter().zip(&sheets) {
+            outcome.failed.extend(sheet.withdrawn.clone().map(|error| (origin.checkpoint.clone(), error)));
             entries.extend(
-                Some(Entry { row: origin.row, is_available: true, sheet: Some(sheet) }).filter(Entry::has_laps),
+                Some(Entry { row: origin.row.clone(), is_available: true, sheet: Some(sheet) }).filter(Entry::has_laps),
             );
         }
         if entries.is_empty() {
@@ -171,7 +174,11 @@ impl League {
         };
         let summary =
             summarise(job, run, &entries, Some(Raced { race: &race, schedule: *schedule, notes: &notes }), None);
-        let summary = Summary { failed: outcome.failed.iter().map(Failure::of).collect(), ..summary };
+        let mut summary = Summary { failed: outcome.failed.iter().map(Failure::of).collect(), ..summary };
+        if let Some(pick) = &mut summary.recommended {
+            let origin = self.origins.iter().find(|origin| origin.row.checkpoint == pick.checkpoint);
+            (pick.file, pick.has_ckpt) = origin.map(|origin| origin.whereabouts.clone()).unzip();
+        }
         let sheets = Vec::from_iter(entries.iter().filter_map(|entry| entry.sheet));
         let extras = lap_files(folder, &summary, &sheets, job.laps.traces)?;
         let tables = Tables { summary: &summary, digest: 0, stills: None, sheets: &sheets, extras };

@@ -3,15 +3,19 @@
 //! [`Session::score`] does that once, and [`Watch`] does it for as long as a run trains. A [`League`] races any models.
 
 mod conclude;
+mod copy;
+mod count;
 mod drive_replay;
 mod evaluate;
 mod evidence;
+mod export;
 mod identify;
 mod job;
+mod keep;
 mod lap_files;
 mod league;
 mod plan;
-mod poll;
+mod scout;
 mod session;
 mod stills;
 mod stills_summary;
@@ -20,12 +24,14 @@ mod summarise;
 mod watch;
 
 pub(crate) use self::evidence::gather_evidence;
+pub(crate) use self::export::WholeCheckpoint;
 pub use self::job::{Job, Outcome};
+pub use self::keep::Keep;
 pub use self::league::League;
 pub use self::plan::{LapMode, LapOptions};
 pub use self::session::Session;
 pub use self::stop::Until;
 pub use self::watch::{Ending, Event, Listener, Watch, Watched};
 pub use crate::progress::{Observer, Silent};
-pub use crate::results::{Keep, ResultsFolder};
+pub use crate::results::ResultsFolder;
 pub use crate::sim::vehicle::Car;

@@ -1,5 +1,6 @@
 //! One pass over a run: identify it, plan its race, evaluate, commit and publish, in that order and once each.
 
+use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -17,13 +18,20 @@ use crate::results::{FramesUsed, ResultsFolder, Subject, names};
 use crate::source::{Run, RunSettings, Source};
 use crate::{Error, Result};
 
+/// What a session has to know when a watch is using it.
+pub(super) struct Watching {
+    /// How long one pass may spend on a final. The next pass goes on with it.
+    pub final_time: Option<Duration>,
+    /// The fingerprints of checkpoints that were written during the watch, and never seen before.
+    pub arrivals: HashSet<String>,
+}
+
 /// Scores runs into one results folder, and publishes its tables and plots.
 pub struct Session {
     pub(super) job: Job,
     pub(super) folder: ResultsFolder,
     pub(super) stills: Option<Stills>,
-    /// How long one pass may spend on a final. The next pass goes on with it.
-    pub(super) final_time: Option<Duration>,
+    pub(super) watching: Option<Watching>,
     /// The id of the table's frames, while they are used only because the table has them.
     carried_frames: Option<String>,
     worlds: Worlds,
@@ -43,7 +51,7 @@ impl Session {
             job = Job { labels, settings: Settings { straight_within_deg, ..settings }, adapt_straight: false, ..job };
             carried_frames = Some(id);
         }
-        Self { job, folder, stills: None, final_time: None, carried_frames, worlds: Worlds::default() }
+        Self { job, folder, stills: None, watching: None, carried_frames, worlds: Worlds::default() }
     }
 
     /// The results folder.
@@ -88,17 +96,37 @@ impl Session {
         self.prepare_stills(&run.setup, &run.described_in)?;
         let mut notes = look.map(|look| look.run.notes.clone()).unwrap_or_default();
         let plan = self.plan(look, &run, &mut notes)?;
-        let mut field = self.locate(look, &run)?;
+        let mut field = self.locate(look, &run);
         let side_table = look.and_then(|look| self.side_table(look, &run.setup, plan.as_ref()));
         if let (Some(look), Some(_)) = (look, &side_table) {
             field.retain(|one| one.listed.is_some_and(|(_, file)| look.run.checkpoints.contains(file)));
         }
 
-        self.fill_stills(&field, &run.setup, observer, &mut outcome)?;
-        let sheets =
-            plan.as_ref().map(|plan| self.race(&field, &run.setup, plan, observer, &mut outcome)).transpose()?;
-        let findings = Findings { setup: run.setup, field, race: plan.zip(sheets), notes, side_table };
-        self.conclude(look, findings, outcome)
+        self.fill_stills(&mut field, &run.setup, observer, &mut outcome)?;
+        let mut race = None;
+        if let Some(plan) = plan {
+            let (sheets, damaged) = self.race(&Vec::from_iter(&field), &run.setup, &plan, plan.schedule, observer)?;
+            outcome.notes.extend(damaged);
+            for (one, error) in
+                field.iter().zip(&sheets).filter_map(|(one, sheet)| Some((one, sheet.withdrawn.clone()?)))
+            {
+                one.report(error, &mut outcome);
+            }
+            race = Some((plan, sheets));
+        }
+        let mut findings = Findings { setup: run.setup, field, race, plateau: None, notes, side_table };
+        findings.plateau = self.count_plateau(look, &findings, observer, &mut outcome)?;
+        if let Some(summary) = self.conclude(look, &mut findings, &mut outcome)? {
+            if self.keeps_copies() && findings.side_table.is_none() {
+                self.thin_out(&findings, &summary, observer, &mut outcome)?;
+            }
+            outcome.summary = Some(summary);
+        }
+        Ok(outcome)
+    }
+
+    pub(super) fn keeps_copies(&self) -> bool {
+        self.watching.is_some() || self.job.keep.best > 0 || self.job.keep.all.is_some()
     }
 
     /// Readies the frames for models like these, unless that has been done.

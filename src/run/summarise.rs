@@ -5,7 +5,6 @@ use serde::Serialize;
 use super::Job;
 use super::stills::Stills;
 use crate::metrics::curve::crossover_of;
-use crate::metrics::plateau::{PATIENCE, plateau};
 use crate::metrics::summary::{CheckpointDetail, FORMAT, Race, Recommended, Row, RunInfo, Summary};
 use crate::metrics::{Basis, order_on_frames};
 use crate::race::{Schedule, Sheet};
@@ -77,8 +76,12 @@ pub(super) fn summarise(
         suspect_count: 0,
     };
     match raced {
-        Some(raced) if entries.iter().any(Entry::has_laps) => summary.rank_by_laps(entries, &raced, job.laps.patience),
-        _ => summary.rank(order_on_frames(&summary.checkpoints), Basis::Stills),
+        Some(raced) if entries.iter().any(Entry::has_laps) => summary.rank_by_laps(entries, &raced),
+        _ => {
+            let mut order = order_on_frames(&summary.checkpoints);
+            order.sort_by_key(|&at| !entries[at].is_available);
+            summary.rank(order, Basis::Stills);
+        }
     }
     if let Some(stills) = stills {
         stills.add_to(&mut summary, job);
@@ -104,7 +107,7 @@ impl Summary {
     }
 
     /// Those that can still be had come first, then those that are gone, and then those with no laps.
-    fn rank_by_laps(&mut self, entries: &[Entry], raced: &Raced, patience: Option<usize>) {
+    fn rank_by_laps(&mut self, entries: &[Entry], raced: &Raced) {
         let Raced { race, schedule, notes } = *raced;
         let times = |present: bool| {
             Vec::from_iter(
@@ -127,13 +130,6 @@ impl Summary {
             self.notes.push(format!(
                 "The pick leaves out {absent} with no laps in this race: their files are gone, or can't be run."
             ));
-        }
-        let heats = |entry: &Entry| {
-            let sheet = entry.sheet.filter(|sheet| sheet.times.laps() > 0)?;
-            Some((entry.row.step?, sheet.times.first(race.starts), sheet.laps().any(|(_, lap)| lap.is_clean())))
-        };
-        if self.run.id != RunInfo::LEAGUE {
-            self.plateau = plateau(&Vec::from_iter(entries.iter().filter_map(heats)), patience.unwrap_or(PATIENCE));
         }
     }
 }

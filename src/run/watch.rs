@@ -1,19 +1,19 @@
 //! Follows a run while it trains, and says when to stop it.
 
 use std::path::{Path, PathBuf};
-use std::time::Duration;
+use std::sync::mpsc::{self, RecvTimeoutError};
+use std::time::{Duration, Instant};
 
-use super::identify::Look;
-use super::poll::{Poll, Poller};
-use super::stop::Pace;
+use super::scout::{Looked, Scout, Sighting};
+use super::session::Watching;
 use super::{Job, Observer, Outcome, ResultsFolder, Session, Until};
 use crate::frames::{Collection, FrameSet};
-use crate::metrics::summary::Summary;
+use crate::metrics::summary::{Settled, Summary};
 use crate::model::{Description, Descriptions};
 use crate::policy::CameraFormat;
 use crate::results::location::{default_for, refuse_misplaced};
 use crate::results::names;
-use crate::source::{Kind, Run, Source};
+use crate::source::{Kind, Source};
 use crate::{Error, Result, files};
 
 /// How soon to look again at a file that has only just appeared.
@@ -32,13 +32,21 @@ pub struct Watch {
     pub interval: Duration,
     /// Ends the watch when it is time to stop training.
     pub until: Option<Until>,
-    /// Ends the watch when no checkpoint has come for this long.
+    /// Ends the watch when no checkpoint has come for this long, not counting the time spent racing.
     pub idle_timeout: Option<Duration>,
+    /// The most bytes of copies that may wait to be raced.
+    pub max_backlog: u64,
 }
 
 impl Default for Watch {
     fn default() -> Self {
-        Self { out: None, interval: Duration::from_secs(10), until: None, idle_timeout: None }
+        Self {
+            out: None,
+            interval: Duration::from_secs(10),
+            until: None,
+            idle_timeout: None,
+            max_backlog: 8_000_000_000,
+        }
     }
 }
 
@@ -56,6 +64,8 @@ pub enum Event<'a> {
         /// Whether its trainer has already said that it is done.
         finished: bool,
     },
+    /// The results folder was deleted, so it is made anew.
+    Restarted,
     /// A pass was made over it.
     Scored(&'a Outcome),
     /// The stopping rule is met, but only by checkpoints from before the watch began.
@@ -111,16 +121,16 @@ pub struct Watched {
 
 impl Watch {
     /// Scores each checkpoint of `source` as it appears, until there is a reason to end.
-    pub fn run(&self, source: &Source, job: Job, listener: &dyn Listener) -> Result<Watched> {
+    pub fn run(&self, source: &Source, mut job: Job, listener: &dyn Listener) -> Result<Watched> {
         self.check(source, &job)?;
-        let named = self.out.as_deref().map(ResultsFolder::open).transpose()?;
-        let (mut poller, mut pace) = (Poller::new(source, job.description.clone()), Pace::new());
-        let run = match self.wait_for_run(source, &job, (&mut poller, &mut pace), listener)? {
-            Ok(run) => run,
+        let mut opened = self.out.as_deref().map(ResultsFolder::open).transpose()?;
+        let mut scout = Scout::new(source, job.description.clone());
+        let run = match self.wait_for_run(source, &job, &mut scout, listener)? {
+            Ok(sighting) => sighting.run,
             Err(ending) => return Ok(Watched { ending, latest: None, unscored: 0 }),
         };
-        let folder = named.map_or_else(|| ResultsFolder::open(&default_for(source, &run, Some(&job.labels))), Ok)?;
-        let best = folder.path().join(names::BEST);
+        let results = self.out.clone().unwrap_or_else(|| default_for(source, &run, Some(&job.labels)));
+        let best = results.join(names::BEST);
         if job.keep.all.as_ref().is_some_and(|all| files::resolve(all).starts_with(files::resolve(&best))) {
             return Err(Error::input(
                 best.display(),
@@ -129,51 +139,128 @@ impl Watch {
         }
         self.until.map_or(Ok(()), |rule| rule.check_track(&job, source))?;
         let location = &source.locate(&run.folder);
-        listener.event(Event::Started { location, results: folder.path(), finished: run.is_finished() })?;
+        listener.event(Event::Started { location, results: &results, finished: run.is_finished() })?;
+        loop {
+            let folder =
+                opened.take().filter(|folder| !folder.is_gone()).map_or_else(|| ResultsFolder::open(&results), Ok)?;
+            folder.prepare_for_copies()?;
+            scout.copy_into(folder.store.clone(), self.max_backlog);
+            let mut session = Session::new(job, folder);
+            session.watching =
+                Some(Watching { final_time: Some(self.interval.max(SPELL)), arrivals: Default::default() });
+            match self.follow(source, &mut scout, &mut session, listener) {
+                Err(_) if session.folder.is_gone() => listener.event(Event::Restarted)?,
+                watched => return watched,
+            }
+            job = session.job;
+        }
+    }
 
-        let mut session = Session::new(job, folder);
-        session.final_time = Some(self.interval.max(SPELL));
-        let (mut latest, mut last_looks) = (None::<Outcome>, 0);
+    fn follow(
+        &self,
+        source: &Source,
+        scout: &mut Scout,
+        session: &mut Session,
+        listener: &dyn Listener,
+    ) -> Result<Watched> {
+        let (mut latest, mut last_looks, mut rested) = (None::<Outcome>, 0, Instant::now());
+        // Whether the last pass left work for another, and whether nothing new is to be taken in any more.
+        let (mut has_work, mut ending) = (false, None);
+        let mut last = None::<Sighting>;
         let ending = loop {
-            let mut pause = self.interval;
-            match poller.poll()? {
-                Poll::Over(_) => break Ending::Finished,
-                Poll::Waiting(reason) => listener.event(Event::Waiting(&reason))?,
-                Poll::Found(found) => {
-                    let (run, descriptions) = &*found;
-                    self.check_rule(&session.job, descriptions.found())?;
-                    pace.see(run);
-                    let look = Look::new(source, run, descriptions, session.job.laps.drives());
-                    if let Some(outcome) = poller.score(&mut session, look, listener)? {
-                        listener.event(Event::Scored(&outcome))?;
-                        if outcome.summary.is_some() {
-                            latest = Some(outcome);
-                        }
-                    }
-                    if poller.is_racing && !listener.stopped() {
-                        continue;
-                    }
-                    let is_met = |summary: &&Summary| self.until.is_some_and(|rule| rule.is_met(summary));
-                    match latest.as_ref().and_then(|latest| latest.summary.as_ref()).filter(is_met) {
-                        Some(summary) if poller.is_current(summary) => break Ending::RuleMet,
-                        Some(_) if !poller.has_pending() => listener.event(Event::Unproven)?,
-                        _ => {}
-                    }
-                    let blocked = latest.as_ref().is_some_and(|latest| !latest.blocked.is_empty());
-                    last_looks = if run.is_finished() { last_looks + 1 } else { 0 };
-                    if run.is_finished() && (!(poller.has_pending() || blocked) || last_looks > LAST_LOOKS) {
-                        break Ending::Finished;
-                    }
-                    if poller.has_pending() {
-                        pause = pause.min(SETTLE);
-                    }
+            if session.folder.is_gone() {
+                return Err(Error::Missing { file: session.folder.path().display().to_string() });
+            }
+            let looked = if ending.is_none() { scout.look()? } else { Looked::Found };
+            let is_blocked = latest.as_ref().is_some_and(|latest| !latest.blocked.is_empty());
+            let is_found = matches!(looked, Looked::Found);
+            let again = has_work || is_found && (is_blocked || scout.has_pending());
+            let next = if ending.is_none() { scout.next() } else { None };
+            if let Some(sighting) = next.or_else(|| if again { last.take() } else { None }) {
+                self.check_rule(&session.job, sighting.descriptions.found())?;
+                let outcome = self.pass(source, &sighting, scout, session, listener)?;
+                listener.event(Event::Scored(&outcome))?;
+                let settled = outcome.summary.as_ref().and_then(|summary| summary.final_round).map(|last| last.settled);
+                let has_raced = has_work || !outcome.scored.is_empty();
+                (has_work, last) =
+                    (outcome.is_outdated || settled == Some(Settled::Unfinished), Some(sighting.judged()));
+                if has_raced {
+                    rested = Instant::now();
+                }
+                if outcome.summary.is_some() {
+                    latest = Some(outcome);
                 }
             }
-            if let Some(ending) = self.wait(pause, &mut pace, listener)? {
+
+            let is_met = |summary: &&Summary| self.until.is_some_and(|rule| rule.is_met(summary));
+            if let Some(summary) = latest.as_ref().and_then(|latest| latest.summary.as_ref()).filter(is_met) {
+                let has_arrived = |watch: &Watching| {
+                    summary.checkpoints.last().is_some_and(|row| watch.arrivals.contains(&row.fingerprint))
+                };
+                if session.watching.as_ref().is_some_and(has_arrived) && scout.is_complete(summary) {
+                    ending = Some(Ending::RuleMet);
+                } else if !scout.has_pending() {
+                    listener.event(Event::Unproven)?;
+                }
+            }
+            match ending {
+                _ if listener.stopped() => break Ending::Interrupted,
+                _ if has_work || ending.is_none() && scout.has_next() => continue,
+                Some(ending) => break ending,
+                None => {}
+            }
+            let is_finished = is_found && scout.latest.as_ref().is_some_and(|latest| latest.run.is_finished());
+            let is_done = !scout.has_pending() && latest.as_ref().is_none_or(|latest| latest.blocked.is_empty());
+            last_looks = if is_finished { last_looks + 1 } else { 0 };
+            let idle = scout.pace.idle().min(rested.elapsed());
+            ending = match looked {
+                Looked::Over(_) => break Ending::Finished,
+                Looked::Found if is_finished && (is_done || last_looks > LAST_LOOKS) => Some(Ending::Finished),
+                Looked::Found => self.wait(scout, idle, listener)?,
+                Looked::Waiting(reason) => {
+                    listener.event(Event::Waiting(&reason)).and_then(|()| self.wait(scout, idle, listener))?
+                }
+            };
+            // The trainer's last metrics may have come since the last pass.
+            has_work = is_found && matches!(ending, Some(Ending::Finished | Ending::Idle));
+            if let (Some(ending), false) = (ending, has_work && last.is_some()) {
                 break ending;
             }
         };
-        Ok(Watched { ending, latest, unscored: poller.unscored() })
+        if ending == Ending::RuleMet && self.until == Some(Until::Plateau) {
+            session.mark_stopped()?;
+        }
+        Ok(Watched { ending, latest, unscored: scout.unscored() })
+    }
+
+    /// Makes a pass, while the scout goes on looking and copying on a thread of its own.
+    fn pass(
+        &self,
+        source: &Source,
+        sighting: &Sighting,
+        scout: &mut Scout,
+        session: &mut Session,
+        listener: &dyn Listener,
+    ) -> Result<Outcome> {
+        let run = sighting.whole_run(source);
+        let look = scout.brief(sighting, &run);
+        let mut outcome = std::thread::scope(|scope| {
+            let (working, done) = mpsc::channel::<()>();
+            let scout = &mut *scout;
+            let looking = scope.spawn(move || {
+                while done.recv_timeout(self.pause(scout)) == Err(RecvTimeoutError::Timeout) {
+                    scout.look()?;
+                }
+                Ok(())
+            });
+            let outcome = session.pass(&look, listener);
+            drop(working);
+            looking.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)).and(outcome)
+        })?;
+        // Hours may pass before the next checkpoint, and the pictures may have been moved by then.
+        session.stills.iter().try_for_each(|stills| stills.frames(&session.job).map(drop))?;
+        scout.debrief(sighting, &run, &mut outcome);
+        Ok(outcome)
     }
 
     /// Whatever can be found wrong already is reported now, and not hours later.
@@ -195,20 +282,20 @@ impl Watch {
         self.until.map_or(Ok(()), |rule| rule.check(job, description))
     }
 
-    /// The run, or the ending that came first.
+    /// The first sight of the run, or the ending that came first.
     fn wait_for_run(
         &self,
         source: &Source,
         job: &Job,
-        (poller, pace): (&mut Poller, &mut Pace),
+        scout: &mut Scout,
         listener: &dyn Listener,
-    ) -> Result<Result<Run, Ending>> {
+    ) -> Result<Result<Sighting, Ending>> {
         let mut frames_checked = job.labels.collection == Collection::Builtin;
         loop {
-            let reason = match poller.poll()? {
-                Poll::Found(found) => return Ok(Ok(found.0)),
-                Poll::Over(error) => return Err(error),
-                Poll::Waiting(reason) => reason,
+            let reason = match scout.look()? {
+                Looked::Found => return Ok(scout.latest.clone().ok_or(Ending::Finished)),
+                Looked::Over(error) => return Err(error),
+                Looked::Waiting(reason) => reason,
             };
             if !std::mem::replace(&mut frames_checked, true) {
                 FrameSet::load(&job.labels, &CameraFormat { width: 4, height: 3, ..CameraFormat::CAMERA })?;
@@ -217,21 +304,28 @@ impl Watch {
                 self.check_rule(job, Descriptions::expected(source).as_ref())?;
             }
             listener.event(Event::Waiting(&reason))?;
-            if let Some(ending) = self.wait(self.interval, pace, listener)? {
+            if let Some(ending) = self.wait(scout, scout.pace.idle(), listener)? {
                 return Ok(Err(ending));
             }
         }
     }
 
-    fn wait(&self, pause: Duration, pace: &mut Pace, listener: &dyn Listener) -> Result<Option<Ending>> {
-        if let Some((silence, usual)) = pace.remark() {
+    /// Until the next look.
+    fn pause(&self, scout: &Scout) -> Duration {
+        if scout.has_pending() || scout.is_settling() { self.interval.min(SETTLE) } else { self.interval }
+    }
+
+    /// `idle` is how long there had been nothing to do at the last look.
+    fn wait(&self, scout: &mut Scout, idle: Duration, listener: &dyn Listener) -> Result<Option<Ending>> {
+        if let Some((silence, usual)) = scout.pace.remark() {
             listener.event(Event::Quiet { silence, usual })?;
         }
-        let left = self.idle_timeout.map(|timeout| timeout.saturating_sub(pace.idle()));
-        if left == Some(Duration::ZERO) {
-            return Ok(Some(Ending::Idle));
+        let (pause, left) = (self.pause(scout), self.idle_timeout.map(|timeout| timeout.saturating_sub(idle)));
+        match left {
+            Some(Duration::ZERO) if !scout.is_settling() => return Ok(Some(Ending::Idle)),
+            Some(left) if !scout.is_settling() => listener.pause(left.min(pause)),
+            _ => listener.pause(pause),
         }
-        listener.pause(left.map_or(pause, |left| left.min(pause)));
         Ok(listener.stopped().then_some(Ending::Interrupted))
     }
 }

@@ -98,6 +98,7 @@ pub(super) struct Archive {
     members: BTreeMap<PathBuf, Member>,
     spool: Spool,
     expanded: u64,
+    with_ckpt: bool,
 }
 
 /// A member's path, which can't lead out of the archive.
@@ -114,8 +115,8 @@ fn key_of(path: &Path) -> PathBuf {
 }
 
 impl Archive {
-    pub(super) fn open(packed: impl Read + Seek, location: String) -> Result<Self> {
-        let mut archive = Self { location, members: BTreeMap::new(), spool: Spool::default(), expanded: 0 };
+    pub(super) fn open(packed: impl Read + Seek, location: String, with_ckpt: bool) -> Result<Self> {
+        let mut archive = Self { location, members: BTreeMap::new(), spool: Spool::default(), expanded: 0, with_ckpt };
         let mut packed = BufReader::with_capacity(1 << 18, packed);
         let start = packed.fill_buf().map_err(|cause| archive.damaged(cause))?;
         files::refuse_pointer(&archive.location, start)?;
@@ -150,7 +151,7 @@ impl Archive {
             Member { size, stamp: String::new(), written_ns: written_s.saturating_mul(1_000_000_000), held: None };
         // The first trace shows which simulator trained the run.
         let is_bulk = files::has_extension(&key, &["csv", "mp4", "pkl"]) && !key.ends_with("0-iteration.csv")
-            || files::name(&key).contains(".ckpt.");
+            || files::name(&key).contains(".ckpt.") && !self.with_ckpt;
         if size <= MAX_MODEL_BYTES && (!is_bulk || super::Format::of(&key).is_some()) {
             // Reading past its end has its checksum verified.
             let mut bytes = Vec::with_capacity(size as usize + 1);

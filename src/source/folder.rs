@@ -54,6 +54,7 @@ impl Store for Folder {
                 return Err(Error::input(folder.display(), problem));
             }
         }
+        entries.sort_by(|a, b| a.key.as_os_str().cmp(b.key.as_os_str()));
         Ok(entries)
     }
 

@@ -160,6 +160,24 @@ impl Run {
         stamp
     }
 
+    /// The files that a change to is news: not the metrics, which change with every episode.
+    pub(crate) fn telling_files(&self) -> impl Iterator<Item = &ListedFile> {
+        self.files
+            .iter()
+            .filter(|file| !file.name().starts_with("TrainingMetrics") && !file.name().starts_with(".lock"))
+    }
+
+    /// The run as it would be listed if these files, which have been deleted, were still there.
+    pub(crate) fn with_files<'a>(&self, source: &Source, more: impl Iterator<Item = &'a ListedFile>) -> Self {
+        let mut files = self.files.clone();
+        for file in more {
+            if files.iter().all(|listed| listed.key != file.key) {
+                files.push(file.clone());
+            }
+        }
+        Self::in_folder(source, &self.folder, files).unwrap_or_else(|_| self.clone())
+    }
+
     /// Identifies the very file that describes the checkpoints, if it lies beside them.
     pub(crate) fn description_identity(&self) -> String {
         self.files.iter().filter(|file| file.is_description()).map(|file| file.identity.as_str()).collect()

@@ -18,7 +18,7 @@ pub(crate) use self::trainer::settings::{OwnTrack, RunSettings};
 use crate::{Error, Result, files};
 
 /// A file in a [`Store`].
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub(crate) struct ListedFile {
     pub key: PathBuf,
     pub size: u64,
@@ -80,12 +80,21 @@ pub struct Source {
 impl Source {
     /// Opens a checkpoint, a folder, an archive, a path inside one, or an `s3://` address. A folder need not exist yet.
     pub fn open(location: &Path, s3: &S3Options) -> Result<Self> {
+        Self::open_with(location, s3, false)
+    }
+
+    /// The same, but an archive's `.ckpt` files can be read too, which takes room.
+    pub(crate) fn open_whole(location: &Path, s3: &S3Options) -> Result<Self> {
+        Self::open_with(location, s3, true)
+    }
+
+    fn open_with(location: &Path, s3: &S3Options, with_ckpt: bool) -> Result<Self> {
         if let Some(address) = location.to_str().and_then(|text| text.strip_prefix("s3://")) {
             let (bucket, prefix) = address.split_once('/').unwrap_or((address, ""));
             let (store, key) = (s3::S3::connect(bucket, s3)?, PathBuf::from(prefix.trim_matches('/')));
             if let Some(outer) = key.ancestors().filter(|outer| archive::is_archive(outer)).last() {
                 let packed = std::io::Cursor::new(store.read(outer, archive::MAX_DOWNLOAD_BYTES)?);
-                return Ok(Self::archive(archive::Archive::open(packed, store.locate(outer))?, outer, &key));
+                return Ok(Self::archive(archive::Archive::open(packed, store.locate(outer), with_ckpt)?, outer, &key));
             }
             let is_file = Format::of(&key).is_some();
             return Ok(Self::new(Box::new(store), Kind::S3, key, is_file, bucket.into()));
@@ -94,7 +103,7 @@ impl Source {
         if let Some(outer) = location.ancestors().find(is_packed).filter(|outer| Format::of(outer).is_none()) {
             let packed = std::fs::File::open(outer).map_err(|cause| Error::read(outer, cause))?;
             return Ok(Self::archive(
-                archive::Archive::open(packed, resolve_folder(outer).display().to_string())?,
+                archive::Archive::open(packed, resolve_folder(outer).display().to_string(), with_ckpt)?,
                 outer,
                 location,
             ));

@@ -1,6 +1,6 @@
 //! How often the plateau rule stops a run early, and what that costs. `--nocapture` prints the published table.
 
-use drceval::metrics::plateau::{PATIENCE, plateau};
+use drceval::metrics::plateau::{Entry, PATIENCE, plateau};
 use drceval::metrics::times::Times;
 use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
@@ -32,7 +32,7 @@ pub fn study(name: &str, run: impl Fn(&mut ChaCha8Rng) -> Vec<Skill>) -> [f64; 3
         let rows: Vec<_> = driven
             .iter()
             .zip(0..)
-            .map(|((times, clean), step)| (step, Times::of(times, 1), clean.contains(&true)))
+            .map(|((times, clean), step)| Entry { step, times: Times::of(times, 1), is_clean: clean.contains(&true) })
             .collect();
         let waits: Vec<usize> =
             (1..=rows.len()).map(|seen| plateau(&rows[..seen], 1).map_or(0, |found| found.waited)).collect();

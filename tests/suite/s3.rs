@@ -321,3 +321,17 @@ fn each_refusal_gets_its_own_advice() {
         assert!(!desk.fails("inspect s3://bucket/run", &[code, advice]).stderr.contains(SECRET));
     }
 }
+
+#[test]
+#[ignore = "needs MinIO"]
+fn the_pick_of_a_run_in_a_bucket_can_always_be_exported() {
+    let mut desk = Desk::driving();
+    let minio = Minio::new(&desk);
+    desk.variables = vec![("AWS_ACCESS_KEY_ID", KEY.into()), ("AWS_SECRET_ACCESS_KEY", SECRET.into())];
+    desk.variables.push(("AWS_ENDPOINT_URL", format!("http://127.0.0.1:{}", minio.port)));
+    let change = |name: &str, bytes: Option<&[u8]>| match bytes {
+        Some(bytes) => minio.put(&format!("run/{name}"), bytes),
+        None => minio.delete(&format!("run/{name}")),
+    };
+    crate::trainer::play_history(&desk, "s3://bucket/run", &change, 0);
+}

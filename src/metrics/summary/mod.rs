@@ -172,6 +172,12 @@ pub struct Recommended {
     pub checkpoint: String,
     /// The number in that name.
     pub step: Option<u64>,
+    /// The path or URL of its file, or of the archive that holds it alone. `None` if it is gone.
+    #[serde(default)]
+    pub file: Option<String>,
+    /// Whether its `.ckpt` files can be had too, which everything but the physical car needs.
+    #[serde(default)]
+    pub has_ckpt: Option<bool>,
     /// The kind of evidence that chose it.
     #[serde(default)]
     pub basis: Basis,
@@ -261,11 +267,6 @@ impl Summary {
     /// As `summary.json` holds it.
     pub fn to_json(&self) -> String {
         serde_json::to_string_pretty(self).expect("a summary has only text keys") + "\n"
-    }
-
-    /// All that its ranking depends on, apart from the checkpoints.
-    pub(crate) fn ranking_basis(&self) -> impl Serialize {
-        (&self.frames.id, self.settings.straight_within_deg, &self.run.description, self.race.as_ref().map(Race::id))
     }
 
     /// The rows' places, the best first.

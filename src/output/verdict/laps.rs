@@ -25,6 +25,14 @@ pub fn laps(summary: &Summary) -> Vec<String> {
     }
     sentences.extend(how_sure(summary, &pick.tied));
     sentences.extend(gone(summary, row));
+    if pick.has_ckpt == Some(false) {
+        let serves = if crate::files::has_extension(name, &["pb"]) {
+            "serves the physical car alone"
+        } else {
+            "can at most serve the physical car"
+        };
+        sentences.push(format!("Without its .ckpt files, it {serves}."));
+    }
     if driven.clean_laps == Some(0.0) {
         sentences.push("It drove no lap without a reset, so expect it to leave the track.".into());
     }

@@ -2,11 +2,14 @@
 
 mod laps;
 
+use std::path::Path;
+
 pub use self::laps::laps;
 use super::percent;
 use crate::error::count;
+use crate::frames::quoted;
 use crate::metrics::bootstrap::MIN_UNITS;
-use crate::metrics::summary::{Recommended, Row, Summary};
+use crate::metrics::summary::{Recommended, Row, RunInfo, Summary};
 use crate::metrics::{Basis, Crossover, Status, order_on_frames};
 use crate::policy::{Axis, Level};
 
@@ -31,6 +34,9 @@ pub fn sentences(summary: &Summary) -> Vec<String> {
         return sentences;
     }
     sentences.push(on_frames(summary));
+    if summary.race.is_none() {
+        sentences.extend(gone_on_frames(summary));
+    }
     sentences.extend(baseline(summary));
     sentences.extend(crossover_of(summary));
     sentences.extend(stress(summary));
@@ -39,6 +45,36 @@ pub fn sentences(summary: &Summary) -> Vec<String> {
         sentences.push("Still frames don't show who wins a race. For that, add --laps or --track NAME.".into());
     }
     sentences
+}
+
+/// What to run next to use the pick, whose results are in `folder`.
+pub fn next_commands(summary: &Summary, folder: &Path) -> Vec<String> {
+    let report = vec![format!("Next: drceval report {} --out report.html", quoted(folder))];
+    let Some((pick, file)) = summary.recommended.as_ref().and_then(|pick| Some((pick, pick.file.as_ref()?))) else {
+        return report;
+    };
+    let is_runs_table = summary.run.id != RunInfo::LEAGUE && folder.join(crate::files::RESULTS_MARKER).exists();
+    let model = quoted(if is_runs_table { folder } else { file.as_ref() });
+    let package = format!("drceval package --model {model} --out car.tar.gz");
+    let export = format!("Next: drceval export --model {model} --out pick");
+    match (pick.has_ckpt == Some(true), crate::files::has_extension(&pick.checkpoint, &["pb"])) {
+        (true, true) => vec![format!("For the physical car: {package}"), export],
+        (true, false) => vec![export],
+        (false, true) => vec![format!("Next: {package}")],
+        (false, false) => report,
+    }
+}
+
+/// The pick is the best that can still be had, which the frames' own best may not be.
+fn gone_on_frames(summary: &Summary) -> Option<String> {
+    let (best, (pick, _)) = (&summary.checkpoints[*order_on_frames(&summary.checkpoints).first()?], summary.pick()?);
+    match (best.available, pick.available) {
+        (Some(false), Some(true)) => {
+            Some(format!("But its file is gone. The best that can still be had is {}.", pick.checkpoint))
+        }
+        (Some(false), _) => Some("Its file is gone, and so is every other's.".into()),
+        _ => None,
+    }
 }
 
 fn on_frames(summary: &Summary) -> String {
@@ -54,7 +90,8 @@ fn on_frames(summary: &Summary) -> String {
             format!("{:.3}{interval}", scores.balanced_accuracy.unwrap_or_default())
         }
     };
-    let ties = match summary.recommended.as_ref().filter(|pick| pick.basis == Basis::Stills) {
+    let ties = match summary.recommended.as_ref().filter(|pick| pick.basis == Basis::Stills && pick.checkpoint == *name)
+    {
         _ if rows.len() == 1 => return format!("{name} has a balanced accuracy of {score}."),
         None => String::new(),
         Some(pick) if pick.tied.is_empty() => " It is clearly ahead of every other.".into(),

@@ -1,5 +1,6 @@
 //! Finds the trainer's metrics files around a run.
 
+pub(crate) mod companions;
 mod logs;
 mod metrics;
 pub(crate) mod settings;
@@ -63,11 +64,12 @@ impl TrainerLog {
         steps: &[u64],
     ) -> Result<Option<String>, Problem> {
         let found = own_folders(&run.folder).find_map(|root| Some((root, metrics_files(source, run, root)?)));
-        let Some((root, mut keys)) = found else {
+        let Some((root, listed)) = found else {
             self.read_logs(source, run);
             return Ok(None);
         };
 
+        let mut keys = Vec::from_iter(listed.into_iter().map(|file| file.key));
         keys.sort_by_key(|key| worker_number(key));
         if !keys.iter().map(|key| worker_number(key)).eq(0..keys.len()) {
             return Err(format!(
@@ -167,7 +169,7 @@ fn own_folders(folder: &Path) -> impl Iterator<Item = &Path> {
 }
 
 /// The training metrics under `root`, in DeepRacer-for-Cloud's layout or the console's.
-fn metrics_files(source: &Source, run: &Run, root: &Path) -> Option<Vec<PathBuf>> {
+fn metrics_files(source: &Source, run: &Run, root: &Path) -> Option<Vec<ListedFile>> {
     let find = |(folder, prefix): (PathBuf, &str)| {
         let entries = if folder == run.folder { run.files.clone() } else { source.list(&folder).ok()? };
         let wanted = |file: &ListedFile| {
@@ -177,8 +179,7 @@ fn metrics_files(source: &Source, run: &Run, root: &Path) -> Option<Vec<PathBuf>
                 && !name.starts_with('.')
                 && name != "hyperparameters.json"
         };
-        let keys: Vec<PathBuf> = entries.into_iter().filter(wanted).map(|file| file.key).collect();
-        (!keys.is_empty()).then_some(keys)
+        Some(Vec::from_iter(entries.into_iter().filter(wanted))).filter(|found| !found.is_empty())
     };
     [(root.join("metrics"), "TrainingMetrics"), (root.join("metrics/training"), ""), (root.into(), "TrainingMetrics")]
         .into_iter()

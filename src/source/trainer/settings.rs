@@ -260,35 +260,13 @@ impl RunSettings {
 
     /// From the files in a folder of checkpoints, or above their `model/`.
     pub(crate) fn near(source: &Source, folder: &Path) -> Self {
-        let mut listed: Vec<ListedFile> =
+        let listed: Vec<ListedFile> =
             super::own_folders(folder).flat_map(|folder| source.list(folder).unwrap_or_default()).collect();
-        listed.retain(|file| is_settings_file(&file.name()));
-        listed.sort_by_key(|file| (file.written_ns, file.name()));
-        let (mut jobs, mut notes) = (Vec::new(), Vec::new());
-        for file in &listed {
-            match JobKeys::read(source, file) {
-                Ok(job) => jobs.push(job),
-                Err(problem) => notes.push(format!("{problem}, so it is not used.")),
-            }
-        }
-        let (evaluations, mut trainings): (Vec<_>, Vec<_>) =
-            jobs.into_iter().partition(|job| job.is_evaluation(&mut notes));
-        // Any other name is the user's own, such as a backup's.
-        let is_trainers =
-            |job: &JobKeys| suffix(&job.name).is_empty() || worker_number(&job.name).is_some() || has_job_id(&job.name);
-        if trainings.iter().any(is_trainers) {
-            trainings.retain(is_trainers);
-        }
-        // Several workers each have a numbered file. Otherwise the newest file has replaced the rest.
-        if trainings.last().is_some_and(|newest| worker_number(&newest.name).is_some()) {
-            trainings.retain(|job| worker_number(&job.name).is_some());
-            trainings.sort_by_key(|job| worker_number(&job.name));
-        } else {
-            trainings.drain(..trainings.len().saturating_sub(1));
-        }
+        let mut notes = Vec::new();
+        let (trainings, evaluation) = read_jobs(source, listed, &mut notes);
         let console = trainings.iter().find(|job| has_job_id(&job.name));
         let console = console.map(|job| Sourced { guess: true, ..Sourced::new(true, Origin::Run, Some(&job.name)) });
-        let settings = Self::of(&trainings, evaluations.last(), notes);
+        let settings = Self::of(&trainings, evaluation.as_ref(), notes);
         Self { classic: simulator_of_traces(source, folder).or(settings.classic.clone()).or(console), ..settings }
     }
 
@@ -315,6 +293,40 @@ impl RunSettings {
             Some(_) => self,
         }
     }
+}
+
+/// Of the `listed` files, the settings of each worker that trains, and of the last evaluation.
+fn read_jobs(source: &Source, mut listed: Vec<ListedFile>, notes: &mut Vec<String>) -> (Vec<JobKeys>, Option<JobKeys>) {
+    listed.retain(|file| is_settings_file(&file.name()));
+    listed.sort_by_key(|file| (file.written_ns, file.name()));
+    let mut jobs = Vec::new();
+    for file in &listed {
+        match JobKeys::read(source, file) {
+            Ok(job) => jobs.push(job),
+            Err(problem) => notes.push(format!("{problem}, so it is not used.")),
+        }
+    }
+    let (mut evaluations, mut trainings): (Vec<_>, Vec<_>) = jobs.into_iter().partition(|job| job.is_evaluation(notes));
+    // Any other name is the user's own, such as a backup's.
+    let is_trainers =
+        |job: &JobKeys| suffix(&job.name).is_empty() || worker_number(&job.name).is_some() || has_job_id(&job.name);
+    if trainings.iter().any(is_trainers) {
+        trainings.retain(is_trainers);
+    }
+    // Several workers each have a numbered file. Otherwise the newest file has replaced the rest.
+    if trainings.last().is_some_and(|newest| worker_number(&newest.name).is_some()) {
+        trainings.retain(|job| worker_number(&job.name).is_some());
+        trainings.sort_by_key(|job| worker_number(&job.name));
+    } else {
+        trainings.drain(..trainings.len().saturating_sub(1));
+    }
+    (trainings, evaluations.pop())
+}
+
+/// Of the `listed` files, the one with the first worker's settings.
+pub(super) fn training_file(source: &Source, listed: Vec<ListedFile>) -> Option<ListedFile> {
+    let name = read_jobs(source, listed.clone(), &mut Vec::new()).0.into_iter().next()?.name;
+    listed.into_iter().find(|file| file.name() == name)
 }
 
 fn is_settings_file(name: &str) -> bool {

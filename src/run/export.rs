@@ -1,0 +1,268 @@
+//! Finds the pick, or another checkpoint, with every file that belongs to it, and writes it as a model folder.
+//!
+//! The results folder is only read, so this works while a watch is using it.
+
+use std::path::{Path, PathBuf};
+
+use bytes::Bytes;
+
+use super::copy::Companions;
+use crate::model::{Description, Descriptions, Model};
+use crate::results::store::{MAX_FILE_BYTES, Role};
+use crate::results::{SavedCheckpoint, Snapshot, location};
+use crate::source::trainer::companions::{CKPT_PARTS, HYPERPARAMETERS, REWARD, TRAINING_PARAMS, ckpt_name};
+use crate::source::{Checkpoint, Run, Source};
+use crate::{Error, Result, files};
+
+/// Opens a path or URL.
+pub(crate) type Opener<'a> = &'a dyn Fn(&Path) -> Result<Source>;
+
+/// One checkpoint with all that could be found of it.
+pub(crate) struct WholeCheckpoint {
+    pub name: String,
+    pub run_name: String,
+    /// The network's own file comes first.
+    files: Vec<(String, Role, Bytes)>,
+    /// Where the run lies.
+    location: String,
+    pub notes: Vec<String>,
+}
+
+fn from_source(source: &Source, run: &Run, checkpoint: &Checkpoint, model: &Model) -> Vec<(String, Role, Bytes)> {
+    let network = model.files.iter().map(|(name, bytes)| (name.clone(), Role::Network, bytes.clone()));
+    let description = (model.description.file_name().into(), Role::Description, model.description.bytes.clone().into());
+    let companions = Companions::new(source, run);
+    let others = companions
+        .of(checkpoint)
+        .filter_map(|(name, role, file)| Some((name, role, source.read(&file.key, MAX_FILE_BYTES).ok()?)));
+    network.chain([description]).chain(others).collect()
+}
+
+impl WholeCheckpoint {
+    /// `place` is a results folder, a run or one checkpoint. With no `step`, it is the pick that is wanted.
+    /// `given` replaces its metadata.
+    pub(crate) fn find(place: &Path, step: Option<u64>, given: Option<&Description>, open: Opener) -> Result<Self> {
+        let mut found = match Snapshot::read(place)? {
+            Some(results) => Self::in_results(results, step, None, open)?,
+            None => Self::in_run(open(place)?, step, given, open)?,
+        };
+        if let Some(given) = given {
+            found.describe(given.file_name(), &given.bytes);
+        }
+        Ok(found)
+    }
+
+    fn describe(&mut self, name: &str, description: &[u8]) {
+        self.files.retain(|(_, role, _)| *role != Role::Description);
+        self.files.push((name.into(), Role::Description, description.to_vec().into()));
+    }
+
+    fn in_run(source: Source, step: Option<u64>, given: Option<&Description>, open: Opener) -> Result<Self> {
+        let run = source.find_run();
+        let results = match &run {
+            Ok(_) if source.is_one_checkpoint() => None,
+            Ok(run) => Some(location::default_for(&source, run, None)),
+            Err(_) => location::default_for_gone(&source, None),
+        };
+        let results = results.map(|results| Snapshot::read(&results)).transpose()?.flatten();
+        let is_saved = |results: &Snapshot| step.is_none() || results.run.at(step).is_some();
+        if let Some(results) = results.filter(is_saved) {
+            return Self::in_results(results, step, Some(source), open);
+        }
+        let run = run?;
+        let checkpoint = match (step, &run.checkpoints[..]) {
+            (None, [only]) => only,
+            (None, _) => {
+                return Err(Error::input(
+                    source.named(),
+                    "has no pick yet; score it first, give its results folder, or name a step with --checkpoint",
+                ));
+            }
+            (_, all) => {
+                all.iter().find(|listed| listed.step == step).ok_or_else(|| no_such_step(&source.named(), step))?
+            }
+        };
+        let model = Model::load(&source, checkpoint, &Descriptions::find(&source, &run, given)?)?;
+        let (files, location) = (from_source(&source, &run, checkpoint, &model), source.locate(&run.folder));
+        Ok(Self { name: checkpoint.name(), run_name: run.name, files, location, notes: Vec::new() })
+    }
+
+    /// `named` is the run's source, if the user gave that.
+    fn in_results(results: Snapshot, step: Option<u64>, named: Option<Source>, open: Opener) -> Result<Self> {
+        let Snapshot { run: saved_run, ranking, store } = &results;
+        let (folder, setup) = (store.results.display().to_string(), &saved_run.setup);
+        let raced = Description::parse(&setup.description_name, setup.description.as_bytes())?;
+        let wanted: Vec<&SavedCheckpoint> = match step {
+            Some(_) => vec![saved_run.at(step).ok_or_else(|| no_such_step(&folder, step))?],
+            None => ranking.iter().filter_map(|&step| saved_run.at(step)).collect(),
+        };
+        let first = wanted.first().ok_or_else(|| {
+            Error::input(&folder, "has no pick, since it has neither laps nor labels; name a step with --checkpoint")
+        })?;
+        let named = std::cell::Cell::new(named);
+        let listing = std::cell::LazyCell::new(|| {
+            let source = named.take().map_or_else(|| open(saved_run.location.as_ref()), Ok)?;
+            source.find_run().map(|run| (source, run))
+        });
+        let in_source = |saved: &SavedCheckpoint| {
+            let (source, run) = listing.as_ref().ok()?;
+            let listed = run.present.iter().find(|listed| listed.name() == saved.name)?;
+            let model = Model::load(source, listed, &Descriptions::given(raced.clone())).ok()?;
+            (model.fingerprint == saved.fingerprint).then(|| from_source(source, run, listed, &model))
+        };
+
+        for saved in &wanted {
+            let (name, run_name, location) = (saved.name.clone(), saved_run.name.clone(), saved_run.location.clone());
+            let mut found = Self { name, run_name, files: store.contents(&saved.id()), location, notes: Vec::new() };
+            if !found.has(&saved.name) || !found.lacks().is_empty() {
+                let more = Vec::from_iter(in_source(saved).into_iter().flatten().filter(|(name, ..)| !found.has(name)));
+                found.files.extend(more);
+            }
+            if !found.has(&saved.name) {
+                match &*listing {
+                    Err(error @ (Error::Unavailable { .. } | Error::Denied { .. })) => return Err(error.clone()),
+                    _ => continue,
+                }
+            }
+            if saved != first {
+                found
+                    .notes
+                    .push(format!("The pick, {}, is gone. {} is the best that is left.", first.name, saved.name));
+            }
+            if found.of_role(Role::Metrics).is_empty() {
+                // Metrics only grow, so a later checkpoint's serve too.
+                let mut later = saved_run.checkpoints.iter().rev().filter(|other| store.has_metrics(&other.id()));
+                found.files.extend(
+                    later
+                        .next()
+                        .into_iter()
+                        .flat_map(|other| store.contents(&other.id()))
+                        .filter(|file| file.1 == Role::Metrics),
+                );
+            }
+            found.settle_description(&raced, step.is_none());
+            return Ok(found);
+        }
+        let gone = if step.is_some() {
+            format!("its {} is gone", first.name)
+        } else {
+            "every one of its checkpoints is gone".into()
+        };
+        Err(Error::input(
+            folder,
+            format!(
+                "{gone}, from {} and with no copy kept; drceval watch keeps the best while a run trains",
+                saved_run.location
+            ),
+        ))
+    }
+
+    /// The pick's times hold only for the actions that it raced with. A named step stays as it was saved.
+    fn settle_description(&mut self, raced: &Description, is_pick: bool) {
+        let as_json = |bytes: &[u8]| serde_json::from_str::<serde_json::Value>(&files::text(bytes)).ok();
+        let Some(saved) = self.of_role(Role::Description).first().map(|file| as_json(&file.1)) else {
+            return self.describe(raced.file_name(), &raced.bytes);
+        };
+        if saved != as_json(&raced.bytes) && is_pick {
+            self.describe(raced.file_name(), &raced.bytes);
+            self.notes.push("The metadata is the one that it last raced with. For the one that it was saved with, add --checkpoint STEP.".into());
+        } else if saved != as_json(&raced.bytes) {
+            self.notes.push(
+                "The metadata is the one that it was saved with, and not the one that the run last raced with.".into(),
+            );
+        }
+    }
+
+    fn has(&self, name: &str) -> bool {
+        self.files.iter().any(|file| file.0 == name)
+    }
+
+    fn of_role(&self, wanted: Role) -> Vec<(String, Bytes)> {
+        self.files
+            .iter()
+            .filter(|file| file.1 == wanted)
+            .map(|(name, _, bytes)| (name.clone(), bytes.clone()))
+            .collect()
+    }
+
+    /// Loading it proves that the network is whole and that the metadata is its own.
+    pub(crate) fn load(&self) -> Result<Model> {
+        let (name, bytes) = self.of_role(Role::Description).pop().unwrap_or_default();
+        let read = |name: &str| {
+            self.files
+                .iter()
+                .find(|file| file.0 == name)
+                .map(|file| file.2.clone())
+                .ok_or(Error::Missing { file: name.into() })
+        };
+        Model::read(self.name.clone(), &self.name, &read, &Descriptions::given(Description::parse(name, &bytes)?))
+    }
+
+    /// Such as `5_Step-900.ckpt`.
+    fn ckpt(&self) -> Option<String> {
+        self.files.iter().find_map(|file| ckpt_name(&file.0)).map(String::from)
+    }
+
+    /// The names of the files that a model folder should have, and that were not found.
+    pub(crate) fn lacks(&self) -> Vec<String> {
+        let ckpt =
+            self.ckpt().unwrap_or(format!("{}_Step-*.ckpt", crate::source::step_of(&self.name).unwrap_or_default()));
+        let wanted = CKPT_PARTS
+            .map(|part| format!("{ckpt}.{part}"))
+            .into_iter()
+            .chain([REWARD, HYPERPARAMETERS, TRAINING_PARAMS].map(String::from));
+        let metrics = self.of_role(Role::Metrics).is_empty().then(|| "metrics/TrainingMetrics.json".into());
+        wanted.filter(|name| !self.has(name)).chain(metrics).collect()
+    }
+
+    /// Writes it to `folder`, which has to be empty or new.
+    pub(crate) fn write(&self, folder: &Path) -> Result<()> {
+        let run_folder = Path::new(&self.location);
+        let run_folder = if run_folder.ends_with("model") { run_folder.with_file_name("") } else { run_folder.into() };
+        if run_folder.is_absolute() && files::resolve(folder).starts_with(&run_folder) {
+            return Err(Error::input(
+                folder.display(),
+                "is in the model's folder, where drceval never writes; choose a place outside it",
+            ));
+        } else if folder.is_file() || !files::children(folder).is_empty() {
+            return Err(Error::input(
+                folder.display(),
+                "is not an empty folder, and may hold another model; choose a new one",
+            ));
+        }
+        let lacking = self.lacks();
+        let Some(ckpt) = self.ckpt().filter(|_| !lacking.iter().any(|name| name.contains(".ckpt."))) else {
+            return Err(Error::input(
+                &self.name,
+                format!(
+                    "lacks {}. Without its .ckpt files it can't be submitted, evaluated or trained from, and can at most serve the \
+                 physical car; pack it with drceval package, or export another step",
+                    lacking.join(", ")
+                ),
+            ));
+        };
+        self.load()?;
+        let mut contents: Vec<(PathBuf, Bytes)> = Vec::new();
+        for (name, role, bytes) in &self.files {
+            let places: &[&str] = match role {
+                Role::Network | Role::Ckpt => &["model"],
+                Role::Description => &["model", ""],
+                Role::Setting | Role::Metrics => &[""],
+            };
+            contents.extend(places.iter().map(|place| (folder.join(place).join(name), bytes.clone())));
+        }
+        // The pointers come last. Where one names a checkpoint that is missing, the simulator takes another unasked.
+        let mark = serde_json::json!({ "name": ckpt, "avg_eval_metric": null, "time_stamp": crate::source::now_ns() / 1_000_000_000 });
+        let marks = serde_json::json!({ "best_checkpoint": mark, "last_checkpoint": mark });
+        contents.push((folder.join("model/deepracer_checkpoints.json"), marks.to_string().into()));
+        contents.push((folder.join("model/.coach_checkpoint"), ckpt.into()));
+        contents.iter().try_for_each(|(path, bytes)| files::write_synced(path, bytes))
+    }
+}
+
+fn no_such_step(place: &str, step: Option<u64>) -> Error {
+    Error::input(
+        place,
+        format!("has no checkpoint of step {}; scores.csv lists those that were scored", step.unwrap_or_default()),
+    )
+}
