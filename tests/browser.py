@@ -72,6 +72,25 @@ def check(browser, report, width):
     assert drive.locator("figure:visible figcaption").inner_text().startswith(moment.inner_text() + ":")
 
 
+def check_live(browser, work):
+    """A tab on the report of a watch shows a new checkpoint by itself, in the same order and at the same place."""
+    shutil.copytree(ROOT / "testdata/example-run", work / "live")
+    (work / "live/model_16.onnx").rename(work / "next")
+    (work / "live/.finished").touch()
+    watch = ["drceval", "watch", "--model", "live", "--no-laps", "--out", "c"]
+    subprocess.run(watch, cwd=work, check=True, capture_output=True)
+    page = browser.new_page(viewport={"width": 1280, "height": 500})
+    page.goto((work / "c/report.html").as_uri())
+    page.locator(".sortable").first.get_by_role("button", name="Confidence").click()
+    page.evaluate("scrollTo(0, 300)")
+    (work / "next").rename(work / "live/model_16.onnx")
+    subprocess.run(watch, cwd=work, check=True, capture_output=True)
+    page.wait_for_event("load")
+    values = list(map(float, page.locator(".sortable").first.locator("td[data-name=Confidence]").all_inner_texts()))
+    assert len(values) == 16 and values == sorted(values)
+    assert page.evaluate("scrollY") == 300
+
+
 def main():
     chromium = shutil.which("chromium") or sys.exit("chromium is not on PATH")
     with tempfile.TemporaryDirectory() as work, sync_playwright() as playwright:
@@ -79,7 +98,8 @@ def main():
         browser = playwright.chromium.launch(executable_path=chromium, args=["--disable-quic"])
         for width in (1280, 390):
             check(browser, report, width)
-    print("browser: 2 passed, 0 failed")
+        check_live(browser, Path(work))
+    print("browser: 3 passed, 0 failed")
 
 
 if __name__ == "__main__":

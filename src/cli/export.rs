@@ -39,7 +39,8 @@ pub(crate) fn run(args: Args) -> Result<()> {
         ));
     }
     let step = crate::source::step_of(&found.name).unwrap_or_default();
-    let prefix = format!("{}-step-{step}", found.run_name).replace(|letter: char| !letter.is_ascii_alphanumeric(), "-");
+    // dr-increment-training raises the last number, which must not be the step.
+    let prefix = format!("{}-step{step}-1", found.run_name).replace(|letter: char| !letter.is_ascii_alphanumeric(), "-");
     let out = quoted(&std::path::Path::new(".").join(&args.out));
     terminal::print(format_args!(
         "Exported {} to {out}.

@@ -170,7 +170,7 @@ impl Kinship<'_> {
             let vouched = witnesses.iter().any(|&(step, _)| step > first.step);
             let followed = undisturbed && checkpoint.written_ns >= run.listed_until_ns.min(newest.written_ns);
             let beside_newest = witnesses.iter().any(|&(step, _)| step == newest.step);
-            let is_next = beside_newest && checkpoint.step == newest.step.map(|step| step + 1);
+            let is_next = (beside_newest || followed) && checkpoint.step == newest.step.map(|step| step + 1);
             is_next || ((beside_newest || vouched || followed) && !self.branches_off(run, checkpoint))
         };
         let (earlier, later) = new.split_at(new.partition_point(|checkpoint| checkpoint.step <= newest.step));

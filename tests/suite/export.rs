@@ -30,7 +30,7 @@ fn the_pick_becomes_a_model_folder_whose_pointers_name_it() {
     for (model, out) in [(RESULTS, "pick"), ("run", "again")] {
         assert_has(
             &desk.ok(&format!("export --model {model} --out {out}")).stdout,
-            &["s3 sync ./", "/run-step-2", "dr-upload-model"],
+            &["s3 sync ./", "/run-step2-1", "dr-upload-model"],
         );
         let top = ["ip", "metrics", "model", "model_metadata.json", "reward_function.py", "training_params.yaml"];
         assert_eq!((desk.names(out), desk.names(&format!("{out}/model")).len()), (top.map(String::from).into(), 6));

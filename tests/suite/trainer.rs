@@ -223,7 +223,7 @@ fn a_plateau_rests_on_this_trainings_checkpoints_alone() {
     let change = in_folder(&desk);
     let mut trainer = Trainer::start(&change);
     // One start is no reason to miss a gain.
-    assert_eq!(watch_until_plateau(&desk, &mut trainer, &[9, 1, 4]), Some(1));
+    assert_eq!(watch_until_plateau(&desk, &mut trainer, &[8, 7, 4]), Some(1));
     assert_has(&desk.read("stdout"), &["model_2.onnx  race time", "clean  1 of 2 without a gain"]);
     // The count outlives a watch, but not a stop.
     assert_eq!(watch_until_plateau(&desk, &mut trainer, &[4, 4]), Some(0));
