@@ -34,13 +34,14 @@ pub(crate) fn run(args: Args) -> Result<()> {
     found.notes.iter().for_each(terminal::note);
     if let lacking @ [_, ..] = &found.lacks()[..] {
         terminal::note(format_args!(
-            "It lacks {}, which the run did not have. It can be evaluated and trained from, but add those before you upload it.",
+            "It lacks {}. It can be evaluated and trained from, but add those before you upload it.",
             lacking.join(", ")
         ));
     }
     let step = crate::source::step_of(&found.name).unwrap_or_default();
     // dr-increment-training raises the last number, which must not be the step.
-    let prefix = format!("{}-step{step}-1", found.run_name).replace(|letter: char| !letter.is_ascii_alphanumeric(), "-");
+    let prefix =
+        format!("{}-step{step}-1", found.run_name).replace(|letter: char| !letter.is_ascii_alphanumeric(), "-");
     let out = quoted(&std::path::Path::new(".").join(&args.out));
     terminal::print(format_args!(
         "Exported {} to {out}.

@@ -42,9 +42,10 @@ impl Session {
             Some((settings, written_ns))
                 if run.training.is_none() || (training.race, training.settings) != (race, settings) =>
             {
-                let is_earlier = |at: usize| match run.training {
-                    Some(_) => !outcome.newcomers.contains(&findings.field[at].saved.fingerprint) || !is_new(at),
-                    None => false,
+                // Nothing shows which training made those that were saved before.
+                let is_earlier = |at: usize| {
+                    !outcome.newcomers.contains(&findings.field[at].saved.fingerprint)
+                        || run.training.is_some() && !is_new(at)
                 };
                 let after_step = newest(&|at| is_earlier(at) || findings.field[at].saved.written_ns < written_ns);
                 training = Training { race, settings, after_step, was_stopped: false };

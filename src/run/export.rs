@@ -8,7 +8,7 @@ use bytes::Bytes;
 
 use super::copy::Companions;
 use crate::model::{Description, Descriptions, Model};
-use crate::results::store::{MAX_FILE_BYTES, Role};
+use crate::results::store::{MAX_FILE_BYTES, Role, id_of};
 use crate::results::{SavedCheckpoint, Snapshot, location};
 use crate::source::trainer::companions::{CKPT_PARTS, HYPERPARAMETERS, REWARD, TRAINING_PARAMS, ckpt_name};
 use crate::source::{Checkpoint, Run, Source};
@@ -28,15 +28,8 @@ pub(crate) struct WholeCheckpoint {
     pub notes: Vec<String>,
 }
 
-fn from_source(source: &Source, run: &Run, checkpoint: &Checkpoint, model: &Model) -> Vec<(String, Role, Bytes)> {
-    let network = model.files.iter().map(|(name, bytes)| (name.clone(), Role::Network, bytes.clone()));
-    let description = (model.description.file_name().into(), Role::Description, model.description.bytes.clone().into());
-    let companions = Companions::new(source, run);
-    let others = companions
-        .of(checkpoint)
-        .filter_map(|(name, role, file)| Some((name, role, source.read(&file.key, MAX_FILE_BYTES).ok()?)));
-    network.chain([description]).chain(others).collect()
-}
+/// Copying a folder puts its files this far out of order at most.
+const SHUFFLE_NS: u64 = 600_000_000_000;
 
 impl WholeCheckpoint {
     /// `place` is a results folder, a run or one checkpoint. With no `step`, it is the pick that is wanted.
@@ -50,6 +43,32 @@ impl WholeCheckpoint {
             found.describe(given.file_name(), &given.bytes);
         }
         Ok(found)
+    }
+
+    /// Adds the files that it lacks, and the rest of any `.ckpt` file that was copied while it was being written.
+    /// Whether it lacked this one.
+    fn add(&mut self, (name, role, bytes): (String, Role, Bytes)) -> bool {
+        let Some(known) = self.files.iter_mut().find(|known| known.0 == name) else {
+            self.files.push((name, role, bytes));
+            return true;
+        };
+        if role == Role::Ckpt && bytes.starts_with(&known.2) {
+            known.2 = bytes;
+        }
+        false
+    }
+
+    fn add_from(&mut self, source: &Source, run: &Run, checkpoint: &Checkpoint, model: &Model) {
+        model.files.iter().for_each(|(name, bytes)| _ = self.add((name.clone(), Role::Network, bytes.clone())));
+        self.add((model.description.file_name().into(), Role::Description, model.description.bytes.clone().into()));
+        for (name, role, file) in Companions::new(source, run).of(checkpoint) {
+            let is_added =
+                source.read(&file.key, MAX_FILE_BYTES).is_ok_and(|bytes| self.add((name.clone(), role, bytes)));
+            if is_added && role == Role::Setting && file.written_ns > checkpoint.file.written_ns + SHUFFLE_NS {
+                self.notes
+                    .push(format!("{name} is newer than {}, so it may not be the one that trained it.", self.name));
+            }
+        }
     }
 
     fn describe(&mut self, name: &str, description: &[u8]) {
@@ -83,8 +102,14 @@ impl WholeCheckpoint {
             }
         };
         let model = Model::load(&source, checkpoint, &Descriptions::find(&source, &run, given)?)?;
-        let (files, location) = (from_source(&source, &run, checkpoint, &model), source.locate(&run.folder));
-        Ok(Self { name: checkpoint.name(), run_name: run.name, files, location, notes: Vec::new() })
+        // A copy in a results folder has the rest of its files in that folder's store.
+        let around = source.local_folder().into_iter().flat_map(Path::ancestors);
+        let results = around.filter_map(|folder| Snapshot::read(folder).ok().flatten()).next();
+        let (name, location) = (checkpoint.name(), source.locate(&run.folder));
+        let files = results.map_or_else(Vec::new, |results| results.store.contents(&id_of(&model.fingerprint, &name)));
+        let mut found = Self { name, run_name: run.name.clone(), files, location, notes: Vec::new() };
+        found.add_from(&source, &run, checkpoint, &model);
+        Ok(found)
     }
 
     /// `named` is the run's source, if the user gave that.
@@ -108,15 +133,16 @@ impl WholeCheckpoint {
             let (source, run) = listing.as_ref().ok()?;
             let listed = run.present.iter().find(|listed| listed.name() == saved.name)?;
             let model = Model::load(source, listed, &Descriptions::given(raced.clone())).ok()?;
-            (model.fingerprint == saved.fingerprint).then(|| from_source(source, run, listed, &model))
+            (model.fingerprint == saved.fingerprint).then_some((source, run, listed, model))
         };
 
         for saved in &wanted {
             let (name, run_name, location) = (saved.name.clone(), saved_run.name.clone(), saved_run.location.clone());
             let mut found = Self { name, run_name, files: store.contents(&saved.id()), location, notes: Vec::new() };
-            if !found.has(&saved.name) || !found.lacks().is_empty() {
-                let more = Vec::from_iter(in_source(saved).into_iter().flatten().filter(|(name, ..)| !found.has(name)));
-                found.files.extend(more);
+            // An object in S3 appears whole, so there is no need to ask for one that is kept.
+            let may_lack = !found.has(&saved.name) || !found.lacks().is_empty() || Path::new(&found.location).is_dir();
+            if let Some((source, run, listed, model)) = may_lack.then(|| in_source(saved)).flatten() {
+                found.add_from(source, run, listed, &model);
             }
             if !found.has(&saved.name) {
                 match &*listing {
@@ -212,14 +238,19 @@ impl WholeCheckpoint {
             .into_iter()
             .chain([REWARD, HYPERPARAMETERS, TRAINING_PARAMS].map(String::from));
         let metrics = self.of_role(Role::Metrics).is_empty().then(|| "metrics/TrainingMetrics.json".into());
-        wanted.filter(|name| !self.has(name)).chain(metrics).collect()
+        let is_there = |name: &str| self.files.iter().any(|file| file.0 == name && !file.2.is_empty());
+        wanted.filter(|name| !is_there(name)).chain(metrics).collect()
     }
 
     /// Writes it to `folder`, which has to be empty or new.
     pub(crate) fn write(&self, folder: &Path) -> Result<()> {
         let run_folder = Path::new(&self.location);
         let run_folder = if run_folder.ends_with("model") { run_folder.with_file_name("") } else { run_folder.into() };
-        if run_folder.is_absolute() && files::resolve(folder).starts_with(&run_folder) {
+        let (place, is_its_own) = (files::resolve(folder), |file: &PathBuf| files::name(file) == self.name);
+        // The run may have been renamed.
+        let beside = [place.with_file_name(""), place.with_file_name("model")];
+        let is_beside = beside.iter().any(|folder| files::children(folder).iter().any(is_its_own));
+        if is_beside || run_folder.is_absolute() && place.starts_with(&run_folder) {
             return Err(Error::input(
                 folder.display(),
                 "is in the model's folder, where drceval never writes; choose a place outside it",

@@ -57,10 +57,12 @@ impl Session {
     /// Makes sure that the store has a checkpoint, from the source if need be. Whether it has.
     fn fetch(&self, one: &Located, companions: Option<&Companions>) -> Result<bool> {
         let store = &self.folder.store;
-        if lock(store).network(&one.saved.id()).is_some() {
-            return Ok(true);
+        let (id, is_kept) = (one.saved.id(), lock(store).network(&one.saved.id()).is_some());
+        let Some(((look, checkpoint), companions)) = one.listed.zip(companions) else { return Ok(is_kept) };
+        if is_kept {
+            let is_whole = lock(store).has_ckpt(&id);
+            return if is_whole { Ok(true) } else { companions.top_up(store, checkpoint, &id).map(|_| true) };
         }
-        let Some(((look, checkpoint), companions)) = one.listed.zip(companions) else { return Ok(false) };
         match look.load(checkpoint).map_err(Error::unless_fatal) {
             Ok(model) if model.fingerprint == one.saved.fingerprint => {
                 companions.copy(store, checkpoint, model, false).map(|_| true)

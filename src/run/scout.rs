@@ -244,6 +244,11 @@ impl<'a> Scout<'a> {
         self.queue.pop_front()
     }
 
+    /// Whether a copy is waiting to be judged.
+    pub(super) fn has_backlog(&self) -> bool {
+        self.queue.iter().any(|sighting| !sighting.backlog.is_empty())
+    }
+
     pub(super) fn has_next(&self) -> bool {
         !self.queue.is_empty()
     }

@@ -167,6 +167,8 @@ impl Watch {
         // Whether the last pass left work for another, and whether nothing new is to be taken in any more.
         let (mut has_work, mut ending) = (false, None);
         let mut last = None::<Sighting>;
+        // How many checkpoints there were when a stop was put off.
+        let mut put_off_at = None;
         let ending = loop {
             if session.folder.is_gone() {
                 return Err(Error::Missing { file: session.folder.path().display().to_string() });
@@ -198,10 +200,15 @@ impl Watch {
                     summary.checkpoints.last().is_some_and(|row| watch.arrivals.contains(&row.fingerprint))
                 };
                 if session.watching.as_ref().is_some_and(has_arrived) && scout.is_complete(summary) {
-                    ending = Some(Ending::RuleMet);
+                    // Those that came meanwhile are judged first. Only once, or a fast trainer would never be stopped.
+                    let judged = summary.checkpoints.len();
+                    let waits = scout.has_backlog() && *put_off_at.get_or_insert(judged) == judged;
+                    ending = (!waits).then_some(Ending::RuleMet);
                 } else if !scout.has_pending() {
                     listener.event(Event::Unproven)?;
                 }
+            } else {
+                put_off_at = None;
             }
             match ending {
                 _ if listener.stopped() => break Ending::Interrupted,

@@ -48,7 +48,7 @@ fn what_is_lacking_or_gone_is_named() {
     let desk = trained();
     desk.ok(&format!("score {RACE}"));
     desk.remove("run/reward_function.py");
-    assert_has(&desk.ok("export --model run --checkpoint 1 --out one").stderr, &["It lacks reward_function.py,"]);
+    assert_has(&desk.ok("export --model run --checkpoint 1 --out one").stderr, &["It lacks reward_function.py."]);
     desk.remove("run/model/model_2.onnx");
     assert_has(&desk.ok("export --model run --out next").stderr, &["The pick, model_2.onnx, is gone. model_3.onnx is"]);
     desk.remove(&format!("run/model/3_Step-300.ckpt.{}", PARTS[1]));
@@ -127,4 +127,23 @@ fn a_copy_of_a_run_that_is_still_in_place_gets_its_own_results() {
     desk.copy("run", "new-reward");
     desk.ok("score --model new-reward --labels LABELS");
     assert_eq!(desk.names("drceval-results"), ["new-reward", "run"]);
+}
+
+#[test]
+fn a_copy_made_too_soon_is_completed_from_the_run() {
+    let (desk, data) = (trained(), "model/2_Step-200.ckpt.data-00000-of-00001");
+    desk.write(&format!("run/{data}"), &data[..3]);
+    desk.remove("run/model/2_Step-200.ckpt.meta");
+    desk.ok(&format!("watch {RACE} --interval 0.02"));
+    desk.write("run/model/2_Step-200.ckpt.meta", "meta");
+    desk.ok(&format!("watch {RACE} --interval 0.02"));
+    assert_eq!(desk.read(&format!("{RESULTS}/best/2_Step-200.ckpt.meta")), "meta");
+    desk.write(&format!("run/{data}"), data);
+    desk.ok(&format!("export --model {RESULTS} --out pick"));
+    assert_eq!(desk.read(&format!("pick/{data}")), data);
+
+    desk.rename("run", "moved");
+    desk.fails(&format!("export --model {RESULTS} --out moved/model/pick"), &["model's folder"]);
+    desk.ok(&format!("export --model {RESULTS}/best/model_2.onnx --out copy"));
+    assert_eq!(desk.read("copy/reward_function.py"), "# from step 1");
 }

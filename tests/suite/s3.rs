@@ -157,7 +157,8 @@ fn watch_follows_a_trainer_through_an_outage_and_a_wipe() {
     for step in 0..8 {
         minio.save(step, &frozen(step as u8));
         desk.wait(|| {
-            desk.steps("out").contains(&step) || (step == 3 && desk.read("stderr").contains("model_3.pb was deleted"))
+            desk.steps("out").contains(&step)
+                || (step == 3 && desk.read("stderr").contains("before any copy was made: 3."))
         });
         if step == 5 {
             minio.server = None;

@@ -235,6 +235,25 @@ fn a_plateau_rests_on_this_trainings_checkpoints_alone() {
 }
 
 #[test]
+fn a_plateau_counts_no_checkpoint_that_only_score_has_seen_and_waits_for_the_backlog() {
+    let desk = Desk::driving();
+    let change = in_folder(&desk);
+    let mut trainer = Trainer::start(&change);
+    (0..2).for_each(|_| trainer.save(8));
+    desk.ok("score --model run --labels LABELS --laps --starts 1 --budget 0 --out out");
+    assert_eq!(watch_until_plateau(&desk, &mut trainer, &[8, 8]), Some(1));
+
+    let watch = desk.start(&format!("{WATCH} --starts 40 --budget 0 --until plateau --patience 2"));
+    desk.wait(|| desk.read("stderr").contains("The track is"));
+    for part in [8, 4] {
+        trainer.save(part);
+        desk.wait(|| desk.names("out/.drceval/store").iter().any(|name| name.ends_with(&format!("-{}", trainer.step))));
+    }
+    trainer.put("model/.finished", "");
+    assert_eq!((desk.status_of(watch), summary(&desk, "out")["recommended"]["step"].as_u64()), (Some(1), Some(6)));
+}
+
+#[test]
 fn racing_is_not_silence_and_a_deleted_results_folder_is_made_again() {
     let desk = Desk::driving();
     let change = in_folder(&desk);
