@@ -87,7 +87,8 @@ class Agreement:
         for (policy, world, direction), laps in theirs.items():
             starts = 8 if any(start % 2 for start in laps) else 4
             out = self.work / f"{car}-{policy}-{world}-{starts}"
-            place = ["--track", world, "--worlds", self.worlds[car], "--car", car, "--starts", starts, "--budget", 0]
+            place = ["--track", world, "--worlds", self.worlds[car], "--car", car, "--latency", 30]
+            place += ["--starts", starts, "--budget", 0]
             self.drceval("drive", "--model", self.args.policies / policy, *place, "--direction", "both", "--out", out)
             rows = [row for row in read(out / "laps.csv") if row["direction"] == direction]
             ours = [float(row[measure]) for row in rows if round(8 * float(row["start"])) in laps]

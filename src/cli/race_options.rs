@@ -78,6 +78,9 @@ pub(super) struct LapArgs {
     /// Added for each reset [default: as the run's evaluation has it, or else 3]
     #[arg(long, value_name = "SECONDS", value_parser = within(0.0..=600.0))]
     penalty: Option<f64>,
+    /// Fix the time from a frame to its command, and take frames evenly [default: each lap draws 10 to 50]
+    #[arg(long, value_name = "MS", value_parser = clap::value_parser!(u32).range(0..=66))]
+    latency: Option<u32>,
     /// Also write the heats as the simulator's sim-trace CSVs and evaluation JSON
     #[arg(long)]
     traces: bool,
@@ -93,6 +96,7 @@ impl LapArgs {
             || self.traces
             || self.car.is_some()
             || self.penalty.is_some()
+            || self.latency.is_some()
     }
 
     pub(super) fn options(&self, mode: LapMode) -> LapOptions {
@@ -109,6 +113,7 @@ impl LapArgs {
             car: self.car.map(Car::from),
             budget: self.budget.map(|laps| laps as usize),
             penalty: self.penalty,
+            latency_ms: self.latency,
             shell: Shell::new(
                 std::env::vars_os().filter_map(|(name, value)| name.into_string().ok().zip(value.into_string().ok())),
             ),

@@ -10,6 +10,7 @@ use super::pursuit;
 use crate::error::Problem;
 use crate::policy::Level;
 use crate::sim::camera::Camera;
+use crate::sim::vehicle::Body;
 use crate::sim::{Pose, World};
 use crate::table::Table;
 use crate::{Error, Result, files};
@@ -41,7 +42,7 @@ pub(crate) fn labelled(world: &World, count: usize) -> Vec<Shot> {
         })?;
         Some(Shot {
             image: format!("{number:04}.png"),
-            camera: Camera::above(world.floor_m),
+            camera: Body::default().camera(world.floor_m),
             pose,
             label: Some(wanted),
         })
@@ -51,7 +52,7 @@ pub(crate) fn labelled(world: &World, count: usize) -> Vec<Shot> {
 
 /// Reads a CSV with `image`, `x`, `y` and `yaw_deg`, and perhaps `cam_z` and `cam_pitch_deg`.
 pub(crate) fn read_poses(path: &Path, world: &World) -> Result<Vec<Shot>> {
-    poses(&Table::read_text(path)?, Camera::above(world.floor_m))
+    poses(&Table::read_text(path)?, Body::default().camera(world.floor_m))
         .map_err(|problem| Error::input(path.display(), problem))
 }
 

@@ -7,7 +7,6 @@ use image::{Rgb, RgbImage};
 
 use super::plot::{Colour, Figure, INK, MUTED, Point, WHITE};
 use super::track::{Plan, RESET, Stint, speed_colour};
-use crate::sim::camera::Camera;
 use crate::sim::episode::Moment;
 use crate::sim::render::Renderer;
 
@@ -68,7 +67,7 @@ pub(crate) fn gif(checkpoint: &str, stint: &Stint) -> Option<Vec<u8>> {
     let (lap, steps) = laps.get(laps.len().checked_sub(1)? / 2)?;
     let (scenario, mut renderer) = (stint.scenario, Renderer::default());
     let mut view = |[before, _]: &[Moment; 2]| {
-        renderer.draw(&scenario.world.stage, &Camera::above(scenario.world.floor_m), before.pose).image()
+        renderer.draw(&scenario.world.stage, &lap.body().camera(scenario.world.floor_m), before.pose).image()
     };
     let mut palette = Palette::new(steps.iter().step_by(steps.len().div_ceil(8).max(1)).map(&mut view));
 

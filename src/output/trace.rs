@@ -5,7 +5,7 @@ use std::fmt::Write;
 use serde_json::json;
 
 use super::track::Stint;
-use crate::sim::episode::{Ending, Fault, Moment, wheels_on_track};
+use crate::sim::episode::{Ending, Fault, Moment};
 
 const HEADER: &str = "episode,steps,X,Y,yaw,steer,throttle,action,reward,done,all_wheels_on_track,progress,\
                       closest_waypoint,track_len,tstamp,episode_status,pause_duration\n";
@@ -29,17 +29,17 @@ pub(crate) fn files(stint: &Stint) -> (Vec<u8>, Vec<u8>) {
             let waypoint =
                 (0..route.centre.points.len()).min_by(|a, b| distance(a).total_cmp(&distance(b))).unwrap_or(0);
             let yaw = (moment.pose.heading_rad.to_degrees() + 180.0).rem_euclid(360.0) - 180.0;
-            let (done, on_track) =
-                (truth(step == steps.len()), truth(wheels_on_track(route, moment.pose).all(|on| on)));
+            let (done, on_track) = (truth(step == steps.len()), truth(moment.wheels_on_track == 4));
             rows += 1;
             let _ = writeln!(
                 table,
                 "{episode},{rows}.0,{:.4},{:.4},{yaw:.4},{steer:?},{speed:?},{action},0.0,{done},{on_track},{:.4},{waypoint},{:.4},\
-                 {clock_s:.3},{status},{pause_s:.3}",
+                 {:.3},{status},{pause_s:.3}",
                 nose.x,
                 nose.y,
                 moment.progress,
-                route.centre.length()
+                route.centre.length(),
+                clock_s + moment.late_s
             );
             clock_s += lasts_s;
         };

@@ -10,6 +10,7 @@ use crate::sim::World;
 use crate::sim::camera::{Camera, STEREO_OFFSET_M};
 use crate::sim::episode::Episode;
 use crate::sim::render::Renderer;
+use crate::sim::vehicle::Body;
 
 struct Racer<'a> {
     /// Its place among the laps that were asked for.
@@ -30,7 +31,12 @@ impl Racer<'_> {
         let (world, pose, stereo) = (self.world, self.episode.pose(), self.greys.len() == 2);
         let offsets = if stereo { [STEREO_OFFSET_M, -STEREO_OFFSET_M] } else { [0.0; 2] };
         for (grey, left_m) in self.greys.iter_mut().zip(offsets) {
-            let camera = Camera { width: format.width, height: format.height, left_m, ..Camera::above(world.floor_m) };
+            let camera = Camera {
+                width: format.width,
+                height: format.height,
+                left_m,
+                ..self.episode.body.camera(world.floor_m)
+            };
             RENDERER.with_borrow_mut(|renderer| renderer.draw(&world.stage, &camera, pose).grey(stereo, grey));
         }
         self.lidar_m = has_lidar.then(|| world.walls.scan(pose));
@@ -68,7 +74,7 @@ pub(super) fn drive(
         number,
         world: &scenario.world,
         start: *start,
-        episode: scenario.episode(*start),
+        episode: scenario.episode(*start, Body::of(version)),
         chosen: Vec::new(),
         greys: vec![vec![0.0; format.values()]; model.binding.camera.eyes],
         lidar_m: None,
@@ -88,7 +94,7 @@ pub(super) fn drive(
                     speed: decision.speed().unwrap_or_default() as f32,
                     action: decision.confidence().map(|_| decision.output as u32),
                 };
-                racer.episode.step(chosen.command(version));
+                chosen.drive(&mut racer.episode);
                 racer.chosen.push(chosen);
                 laps[racer.number] = racer.lap(version);
             }

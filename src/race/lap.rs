@@ -5,8 +5,8 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use super::Scenario;
-use crate::sim::episode::{Ending, Moment};
-use crate::sim::vehicle::Command;
+use crate::sim::episode::{Ending, Episode, Moment};
+use crate::sim::vehicle::Body;
 
 /// A lap that runs out of time is charged as if it had covered at least this share.
 const LEAST_COVERED: f64 = 0.1;
@@ -32,8 +32,8 @@ pub struct Chosen {
 }
 
 impl Chosen {
-    pub(super) fn command(self, metadata_version: f64) -> Command {
-        Command::of(self.steering_deg.into(), self.speed.into(), metadata_version)
+    pub(super) fn drive(self, episode: &mut Episode) -> Moment {
+        episode.step(self.steering_deg.into(), self.speed.into())
     }
 }
 
@@ -51,7 +51,7 @@ pub struct Lap {
     /// Whether it was finished.
     pub ending: Ending,
     pub(super) metadata_version: f64,
-    /// The car's motion follows from these alone, so the lap can be replayed without the network.
+    /// The car's motion follows from these and its start, so the lap can be replayed without the network.
     pub chosen: Arc<[Chosen]>,
 }
 
@@ -72,10 +72,14 @@ impl Lap {
         (self.seconds(scenario) + f64::from(self.resets) * scenario.penalty_s) / covered
     }
 
+    pub(crate) fn body(&self) -> Body {
+        Body::of(self.metadata_version)
+    }
+
     /// For each step, where the car stood when its frame was taken, and where the step left it.
     pub(crate) fn replay(&self, scenario: &Scenario) -> Vec<[Moment; 2]> {
-        let mut episode = scenario.episode(self.start);
-        self.chosen.iter().map(|chosen| [episode.now(), episode.step(chosen.command(self.metadata_version))]).collect()
+        let mut episode = scenario.episode(self.start, self.body());
+        self.chosen.iter().map(|chosen| [episode.now(), chosen.drive(&mut episode)]).collect()
     }
 }
 

@@ -9,9 +9,10 @@ use twox_hash::XxHash3_64;
 use super::Start;
 use crate::Result;
 use crate::sim::episode::Episode;
+use crate::sim::luck::Luck;
 use crate::sim::route::Route;
 use crate::sim::scenery::Generation;
-use crate::sim::vehicle::Car;
+use crate::sim::vehicle::{Body, Car};
 use crate::sim::world::Track;
 use crate::sim::{self, World};
 
@@ -26,16 +27,28 @@ pub struct Scenario {
     pub reverse: bool,
     /// Added for each reset.
     pub penalty_s: f64,
-    /// The id of its course: the simulator's version, the track's files and the car. Laps are filed under it.
+    /// The id of its course: the simulator's version, the track's files, the car and any fixed latency. Laps are filed
+    /// under it.
     pub course: String,
+    /// With a lap's start, it decides that lap's luck. So every entrant has the same.
+    seed: u64,
+    latency_ms: Option<u32>,
     pub(crate) world: Arc<World>,
     /// In the order driven.
     pub(crate) route: Arc<Route>,
 }
 
 impl Scenario {
-    pub(super) fn episode(&self, start: Start) -> Episode<'_> {
-        Episode::new(&self.route, self.car, start.fraction)
+    pub(super) fn episode(&self, start: Start, body: Body) -> Episode<'_> {
+        let seed = XxHash3_64::oneshot_with_seed(self.seed ^ u64::from(start.reverse), &start.fraction.to_le_bytes());
+        let luck = Luck::new(seed, self.latency_ms.map(|ms| f64::from(ms) / 1000.0));
+        Episode::new(&self.route, self.car, body, start.fraction, luck)
+    }
+
+    /// With every command sent this long after its frame, and with frames on a steady clock.
+    pub(crate) fn with_latency(self, latency_ms: Option<u32>) -> Self {
+        let course = latency_ms.map_or(self.seed, |ms| XxHash3_64::oneshot_with_seed(self.seed, &ms.to_le_bytes()));
+        Self { course: format!("{course:016x}"), latency_ms, ..self }
     }
 
     /// `forward` or `reverse`.
@@ -70,14 +83,16 @@ impl Worlds {
     pub(crate) fn scenario(&mut self, track: &Track, car: Car, reverse: bool, penalty_s: f64) -> Result<Scenario> {
         self.load(std::slice::from_ref(track), car.generation())?;
         let (world, hash) = self.0[&(track.name.clone(), car.generation())].clone();
-        let course = XxHash3_64::oneshot(format!("[{},{hash},\"{}\"]", sim::VERSION, car.name()).as_bytes());
+        let seed = XxHash3_64::oneshot(format!("[{},{hash},\"{}\"]", sim::VERSION, car.name()).as_bytes());
         let route = Arc::new(if reverse { world.route.reversed() } else { world.route.clone() });
         Ok(Scenario {
             track: track.name.clone(),
             car,
             reverse,
             penalty_s,
-            course: format!("{course:016x}"),
+            course: format!("{seed:016x}"),
+            seed,
+            latency_ms: None,
             world,
             route,
         })

@@ -72,10 +72,6 @@ pub(crate) struct Contents {
     /// The steps of the pick, and of those that would follow it if it were gone.
     #[serde(default)]
     pub ranking: Vec<Option<u64>>,
-    /// By fingerprint, the laps in a table that has just been upgraded. Other rules chose them, so a race may not
-    /// ask for them all, and they are then set aside with their table.
-    #[serde(default)]
-    pub upgraded_laps: HashMap<String, usize>,
 }
 
 impl Contents {
@@ -95,13 +91,7 @@ impl Contents {
         let is_judged =
             |row: &&Row| summary.recommended.is_some() && (summary.race.is_none() || row.driven.laps.is_some());
         let ranking = ranked.filter(is_judged).map(|row| row.step).collect();
-        Self { subject, ranking, rows: summary.checkpoints.iter().map(row).collect(), upgraded_laps: HashMap::new() }
-    }
-
-    pub(crate) fn loses_laps_in(&self, new: &Summary) -> bool {
-        new.checkpoints
-            .iter()
-            .any(|row| self.upgraded_laps.get(&row.fingerprint).is_some_and(|&had| row.driven.laps.unwrap_or(0) < had))
+        Self { subject, ranking, rows: summary.checkpoints.iter().map(row).collect() }
     }
 
     /// How many of its rows `new` does not carry on.

@@ -10,7 +10,6 @@ use serde::Deserialize;
 use super::contents::Contents;
 use super::ledger::Ledger;
 use super::{names, read_back};
-use crate::metrics::summary::LapScores;
 use crate::source::{Direction, Origin, OwnTrack, Sourced};
 
 #[derive(Deserialize)]
@@ -47,8 +46,5 @@ pub(super) fn add_settings(ledger: &mut Ledger, json: &[u8]) {
 /// What its table holds was not on record, so it is taken from the table.
 pub(super) fn contents(results: &Path) -> Option<Contents> {
     let summary = read_back::read_summary(&results.join(names::SUMMARY)).ok()?;
-    // `laps` counted the heats, and a final had as many.
-    let laps = |driven: &LapScores| driven.laps.unwrap_or(0) * if driven.final_time.is_some() { 2 } else { 1 };
-    let upgraded_laps = summary.checkpoints.iter().map(|row| (row.fingerprint.clone(), laps(&row.driven))).collect();
-    Some(Contents { upgraded_laps, ..Contents::of(&summary) })
+    Some(Contents::of(&summary))
 }

@@ -301,8 +301,6 @@ impl ResultsFolder {
             "are for another race"
         } else if lost > 0 {
             "have rows that can't be rebuilt"
-        } else if old.loses_laps_in(new) {
-            "have laps that this race does not count"
         } else {
             return Ok(None);
         };

@@ -47,6 +47,8 @@ pub struct LapOptions {
     pub car: Option<Car>,
     /// Seconds added for each reset.
     pub penalty: Option<f64>,
+    /// From a frame to its command. By default each lap draws one from 10 to 50, and its frames come unevenly.
+    pub latency_ms: Option<u32>,
     /// Stands in for the settings that a run's files lack.
     pub shell: Shell,
     /// Whether to write the simulator's trace files too.
@@ -220,8 +222,8 @@ impl LapOptions {
         }
         if metadata_version < 3.0 {
             notes.push(format!(
-                "Metadata version {metadata_version} assumes wheels of another size. Speeds are scaled as the simulator \
-                 scales them, but that car is unverified."
+                "Metadata version {metadata_version} has an older car. Its wheels and camera are the simulator's, but its \
+                 grip and steering are a later car's."
             ));
         }
         let cars = match (self.car, &known) {
@@ -247,7 +249,7 @@ impl LapOptions {
             for &car in &cars.value {
                 let ways = [(false, Direction::Reverse), (true, Direction::Forward)];
                 for (reverse, _) in ways.into_iter().filter(|&(_, other_way)| direction != other_way) {
-                    scenarios.push(worlds.scenario(track, car, reverse, penalty.value)?);
+                    scenarios.push(worlds.scenario(track, car, reverse, penalty.value)?.with_latency(self.latency_ms));
                 }
                 let id = scenarios[scenarios.len() - 1].course.clone();
                 venues.push(Venue { track: track.name.clone(), car, id, direction: Some(direction) });
@@ -273,8 +275,15 @@ impl LapOptions {
             penalty,
         };
         let direction = covering(directions.iter().map(|direction| direction.value)).unwrap_or(Direction::Both);
-        let race =
-            Race { purpose, venues, direction, starts, penalty: settings.penalty.value, settings: Some(settings) };
+        let race = Race {
+            purpose,
+            venues,
+            direction,
+            starts,
+            penalty: settings.penalty.value,
+            latency_ms: self.latency_ms,
+            settings: Some(settings),
+        };
         let schedule = Schedule { starts, gives_up: self.starts.is_none(), budget: self.budget };
         Ok(Plan { race, scenarios, schedule, notes })
     }

@@ -6,7 +6,6 @@ use super::Pose;
 
 /// Each stereo camera is this far from the car's centre line.
 pub const STEREO_OFFSET_M: f64 = 0.03;
-const AHEAD_M: f64 = 0.1421;
 const HORIZONTAL_FOV_RAD: f32 = 1.13;
 
 /// A camera on the car.
@@ -17,6 +16,8 @@ pub struct Camera {
     /// Above the floor at z = 0.
     pub(crate) height_m: f64,
     pub(crate) pitch_down_deg: f64,
+    /// From the car's centre.
+    pub(crate) ahead_m: f64,
     pub(crate) left_m: f64,
 }
 
@@ -32,12 +33,8 @@ pub(crate) struct View {
 
 impl Camera {
     /// The DeepRacer simulator's. It is mounted 15° down, but the car rests 1.4° nose up.
-    pub const SIMULATOR: Self = Self { width: 160, height: 120, height_m: 0.1328, pitch_down_deg: 13.6, left_m: 0.0 };
-
-    /// The simulator's, on a floor at this height.
-    pub(crate) fn above(floor_m: f64) -> Self {
-        Self { height_m: Self::SIMULATOR.height_m + floor_m, ..Self::SIMULATOR }
-    }
+    pub const SIMULATOR: Self =
+        Self { width: 160, height: 120, height_m: 0.1328, pitch_down_deg: 13.6, ahead_m: 0.1421, left_m: 0.0 };
 
     /// In pixels.
     pub(crate) fn focal_length(&self) -> f32 {
@@ -48,7 +45,7 @@ impl Camera {
         let (ahead, pitch) = (car.ahead(), DVec2::from_angle(-self.pitch_down_deg.to_radians()));
         let (forward, right) = ((ahead * pitch.x).extend(pitch.y).as_vec3(), -ahead.perp().extend(0.0).as_vec3());
         let (eye, focal_length) =
-            (car.point(AHEAD_M, self.left_m).extend(self.height_m).as_vec3(), self.focal_length());
+            (car.point(self.ahead_m, self.left_m).extend(self.height_m).as_vec3(), self.focal_length());
         View { eye, forward, right: right / focal_length, down: forward.cross(right) / focal_length }
     }
 }

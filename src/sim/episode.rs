@@ -1,13 +1,13 @@
-//! One lap under the simulator's rules. The driver is outside: it looks at [`Episode::pose`] and gives a command.
+//! One lap under the simulator's rules. The driver is outside: it looks at [`Episode::pose`] and gives an action.
 
 use glam::DVec2;
 
 use super::Pose;
+use super::luck::Luck;
+use super::motion::State;
 use super::route::Route;
-use super::vehicle::{self, Car, Command, State, WHEELS_M};
+use super::vehicle::{Body, Car};
 
-/// From a frame being taken to its command being sent. The real simulator does not record it, so it is assumed.
-const LATENCY_S: f64 = 0.030;
 /// Progress is measured at this point, ahead of the car's centre.
 pub const NOSE_M: f64 = 0.14;
 /// Steps in a row that make a car immobilised or reversed.
@@ -56,6 +56,9 @@ pub struct Moment {
     /// In percent.
     pub progress: f64,
     pub fault: Option<Fault>,
+    pub wheels_on_track: usize,
+    /// How far behind a steady clock its frame is.
+    pub late_s: f64,
 }
 
 impl Moment {
@@ -67,6 +70,8 @@ impl Moment {
 pub struct Episode<'a> {
     route: &'a Route,
     car: Car,
+    pub body: Body,
+    luck: Luck,
     state: State,
     /// Along the centre line.
     start_m: f64,
@@ -81,19 +86,17 @@ pub struct Episode<'a> {
     pub resets: u32,
 }
 
-pub fn wheels_on_track(route: &Route, pose: Pose) -> impl Iterator<Item = bool> {
-    WHEELS_M.into_iter().map(move |[ahead, left]| route.contains(pose.point(ahead, left)))
-}
-
 impl<'a> Episode<'a> {
     /// At rest on the centre line, `start` of the way round.
-    pub fn new(route: &'a Route, car: Car, start: f64) -> Self {
+    pub fn new(route: &'a Route, car: Car, body: Body, start: f64, luck: Luck) -> Self {
         let length = route.centre.length();
         let (start_m, lap_m) =
             if route.closed { (start * length, length) } else { (start * RUN_UP_M, length - 2.0 * RUN_UP_M) };
         Self {
             route,
             car,
+            body,
+            luck,
             state: State::at_rest(route.centre.pose(start_m)),
             start_m,
             lap_m,
@@ -111,7 +114,10 @@ impl<'a> Episode<'a> {
     }
 
     pub fn now(&self) -> Moment {
-        Moment { pose: self.pose(), speed: self.state.velocity.length(), progress: self.progress, fault: None }
+        let (pose, late_s) = (self.pose(), self.luck.late_s);
+        let is_on_track = |[ahead, left]: &[f64; 2]| self.route.contains(pose.point(*ahead, *left));
+        let wheels_on_track = self.body.wheels_m().into_iter().filter(is_on_track).count();
+        Moment { pose, speed: self.state.speed(), progress: self.progress, fault: None, wheels_on_track, late_s }
     }
 
     pub fn ending(&self) -> Option<Ending> {
@@ -119,13 +125,18 @@ impl<'a> Episode<'a> {
         (self.progress >= 100.0 || is_late).then(|| self.progress.into())
     }
 
-    /// Drives for one frame, and then applies the rules. Finishing the lap outranks every other.
-    pub fn step(&mut self, command: Command) -> Moment {
-        let (before, progress_before) = (self.pose(), self.progress);
-        self.state = vehicle::step(self.state, command, self.car, LATENCY_S);
+    /// Drives for one frame, with this action.
+    pub fn step(&mut self, steering_deg: f64, speed: f64) -> Moment {
+        let chance = self.luck.next_step(self.car);
+        self.judge(self.state.step(self.body.command(steering_deg, speed), self.car, chance))
+    }
+
+    /// Applies the rules to where a step has left the car. Finishing the lap outranks every other.
+    fn judge(&mut self, state: State) -> Moment {
+        let (before, progress_before) = (std::mem::replace(&mut self.state, state).pose, self.progress);
         self.steps += 1;
-        let mut gain =
-            100.0 * (self.route.centre.project(self.now().nose()) - self.start_m) / self.lap_m - self.progress;
+        let now = self.now();
+        let mut gain = 100.0 * (self.route.centre.project(now.nose()) - self.start_m) / self.lap_m - self.progress;
         if self.route.closed {
             gain = (gain + 50.0).rem_euclid(100.0) - 50.0;
         }
@@ -135,14 +146,14 @@ impl<'a> Episode<'a> {
 
         let fault = if self.progress >= 100.0 {
             None
-        } else if !wheels_on_track(self.route, self.pose()).any(|on| on) {
+        } else if now.wheels_on_track == 0 {
             Some(Fault::OffTrack)
         } else if self.backwards >= PATIENCE {
             Some(Fault::Reversed)
         } else {
             (self.immobile >= PATIENCE).then_some(Fault::Immobilised)
         };
-        let moment = Moment { fault, ..self.now() };
+        let moment = Moment { fault, progress: self.progress, ..now };
         if fault.is_some() {
             self.progress_at_first_reset.get_or_insert(self.progress.max(0.0));
             self.reset(progress_before);
@@ -167,38 +178,48 @@ mod tests {
     use super::*;
     use crate::sim::route::tests::circle;
 
-    fn lap<'a>(route: &'a Route, start: f64, drive: impl Fn(Pose) -> Command) -> (Episode<'a>, Vec<Fault>) {
-        let (mut episode, mut faults) = (Episode::new(route, Car::Harmonic, start), Vec::new());
+    fn at_start(route: &Route, start: f64) -> Episode<'_> {
+        Episode::new(route, Car::Harmonic, Body::default(), start, Luck::new(0, None))
+    }
+
+    fn lap<'a>(route: &'a Route, start: f64, speed: f64, steer: impl Fn(Pose) -> f64) -> (Episode<'a>, Vec<Fault>) {
+        let (mut episode, mut faults) = (at_start(route, start), Vec::new());
         while episode.ending().is_none() {
-            faults.extend(episode.step(drive(episode.pose())).fault);
+            faults.extend(episode.step(steer(episode.pose()), speed).fault);
         }
         (episode, faults)
     }
 
-    fn follow(route: &Route, speed: f64) -> impl Fn(Pose) -> Command {
+    fn follow(route: &Route) -> impl Fn(Pose) -> f64 {
         move |pose| {
             let target = route.centre.pose((route.centre.project(pose.at) + 0.5) % route.centre.length()).at;
-            Command::of(pose.local(target).to_angle().to_degrees(), speed, 6.0)
+            pose.local(target).to_angle().to_degrees()
         }
+    }
+
+    /// Moves the car straight on by this much, with no motion of its own.
+    fn push(episode: &mut Episode, metres: f64) -> Option<Fault> {
+        episode.judge(State::at_rest(episode.pose().moved(metres, 0.0, 0.0))).fault
     }
 
     #[test]
     fn a_clean_lap_takes_its_length_over_its_speed_from_any_start_either_way() {
         for (route, start) in [(circle(3.0), 0.0), (circle(3.0), 0.75), (circle(3.0).reversed(), 0.5)] {
-            let (episode, faults) = lap(&route, start, follow(&route, 1.0));
+            let (episode, faults) = lap(&route, start, 1.0, follow(&route));
             assert_eq!(
                 (episode.ending(), faults, episode.progress_at_first_reset),
                 (Some(Ending::Finished), vec![], None)
             );
-            assert!((f64::from(episode.steps) * 0.066 - 18.85).abs() < 0.5, "{}", episode.steps);
+            // The car rolls 3% faster than it is told to.
+            assert!((f64::from(episode.steps) * 0.066 - 18.85 / 1.03).abs() < 0.5, "{}", episode.steps);
         }
     }
 
     #[test]
     fn going_straight_leaves_a_circle_where_geometry_says_and_resumes_on_the_outer_lane() {
         let route = circle(3.0);
-        let mut episode = Episode::new(&route, Car::Harmonic, 0.0);
-        while episode.step(Command::of(-0.235, 0.3, 6.0)).fault.is_none() {}
+        let mut episode = at_start(&route, 0.0);
+        while push(&mut episode, 0.02).is_none() {}
         // The inner rear wheel is 3.5 m out after √(3.5² − 2.92²) + 0.082 = 2.01 m, with the nose 0.14 m further on.
         let expected = 100.0 * (2.15f64 / 3.0).atan() / std::f64::consts::TAU;
         assert!((episode.progress_at_first_reset.unwrap() - expected).abs() < 0.2);
@@ -208,11 +229,12 @@ mod tests {
     #[test]
     fn each_other_rule_has_its_case() {
         let route = circle(3.0);
-        let (crawl, faults) = lap(&route, 0.0, follow(&route, 0.1));
+        let (crawl, faults) = lap(&route, 0.0, 0.1, follow(&route));
         assert_eq!((crawl.ending(), faults.len()), (Some(Ending::TimedOut(crawl.progress)), 0));
         assert!((crawl.progress - 41.0).abs() < 2.0, "{}", crawl.progress);
-        assert_eq!(lap(&route, 0.0, |_| Command::default()).1[0], Fault::Immobilised);
+        let mut stuck = at_start(&route, 0.0);
+        assert_eq!((0..15).map(|_| push(&mut stuck, 0.0002)).last(), Some(Some(Fault::Immobilised)));
         let wide = Route::along((0..=40).map(|at| Pose::default().moved(f64::from(at), 0.0, 0.0)), 4.0);
-        assert_eq!(lap(&wide, 0.9, |_| Command::of(30.0, 0.5, 6.0)).1[0], Fault::Reversed);
+        assert_eq!(lap(&wide, 0.9, 0.5, |_| 30.0).1[0], Fault::Reversed);
     }
 }

@@ -7,6 +7,8 @@ pub mod builtin;
 pub mod camera;
 pub mod episode;
 mod lidar;
+pub mod luck;
+pub mod motion;
 pub mod render;
 pub mod route;
 pub mod scenery;
@@ -22,7 +24,7 @@ use self::route::Route;
 use self::scenery::{Generation, Scenery};
 
 /// Rises whenever a lap could come out differently, because saved laps can't then be compared with new ones.
-pub const VERSION: u32 = 1;
+pub const VERSION: u32 = 2;
 
 /// A place on the floor and a direction.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]

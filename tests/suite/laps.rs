@@ -277,16 +277,36 @@ fn a_world_is_fetched_whole_or_not_at_all() {
 /// Saved laps are used again for as long as `sim::VERSION` stands. If these change, raise it, and pin the new ones.
 #[test]
 fn the_laps_of_this_version_of_the_simulator_are_pinned() {
-    assert_eq!(drceval::sim::VERSION, 1);
+    assert_eq!(drceval::sim::VERSION, 2);
     let desk = desk_with(&[3]);
     for (car, steps, resets, progress) in [
-        ("classic", [196, 204, 204, 200], [4, 4, 4, 5], [34.770802, 12.940286, 23.641779, 27.332645]),
-        ("classic-v5", [187, 194, 187, 188], [3, 3, 3, 3], [34.736751, 16.099021, 40.024889, 22.648223]),
-        ("harmonic", [181, 178, 172, 168], [4, 1, 2, 1], [33.441417, 13.725125, 18.461020, 23.296080]),
+        ("classic", [171, 185, 192, 209], [2, 4, 3, 5], [64.516423, 17.971780, 36.176679, 42.610960]),
+        ("classic-v5", [187, 189, 187, 186], [4, 4, 3, 2], [35.106631, 17.681618, 22.874371, 21.085755]),
+        ("harmonic", [153, 190, 162, 165], [0, 3, 1, 1], [100.0, 48.488670, 24.348743, 25.022673]),
     ] {
         desk.ok(&format!("drive --model run --track wave --direction both --starts 2 --car {car} --out {car}"));
         let laps = desk.csv(&format!("{car}/laps.csv"));
         assert_eq!([laps.numbers("steps"), laps.numbers("resets")], [steps, resets].map(|some| some.map(f64::from)));
         assert_close(&laps.numbers("progress"), &progress, 1e-5, car);
     }
+}
+
+#[test]
+fn a_fixed_latency_is_a_race_of_its_own_and_old_metadata_has_its_own_car() {
+    let desk = desk_with(&[4]);
+    let drive = |more: &str| {
+        let printed = desk.ok(&format!("drive --model run --track bean --starts 4 --out out {more}")).stdout;
+        (desk.csv("out/laps.csv").numbers("seconds"), printed)
+    };
+    let [drawn, fixed, again] = ["", "--latency 60", ""].map(drive);
+    assert!(drawn.0 != fixed.0 && drawn.0 == again.0 && desk.names("out/earlier").len() == 2);
+    assert_has(&fixed.1.replace('\n', " "), &["The latency is 60 ms"]);
+    assert_has(&desk.run("drive --model run --latency 67").stderr, &["0..=66"]);
+
+    // Version 1 takes wheels of 0.03 m for 0.1 m.
+    let mut metadata = json(desk.path("run/model_metadata.json"));
+    metadata["version"] = "1".into();
+    desk.write("run/model_metadata.json", metadata.to_string());
+    let ratio = drive("").0.iter().sum::<f64>() / drawn.0.iter().sum::<f64>();
+    assert!((3.0..4.0).contains(&ratio), "{ratio}");
 }

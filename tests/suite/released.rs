@@ -108,61 +108,34 @@ fn desk_of_laps() -> Desk {
     desk
 }
 
-/// Every lap in the tables that release 0.2.0 wrote to `results` is in the tables there now.
-#[track_caller]
-fn assert_laps_kept(desk: &Desk, results: &str, tables: &[&str]) {
-    for table in tables {
-        let now = desk.read(&format!("{results}/{table}"));
-        let before = std::fs::read_to_string(testdata(&format!("released-0.2.0/{results}/{table}"))).unwrap();
-        before.lines().for_each(|lap| assert!(now.contains(&format!("{lap},")), "{lap}"));
-    }
-}
-
+/// Its laps were driven by another simulator, so its tables are set aside whole, and its copies race again.
 #[track_caller]
 fn assert_laps_whole(desk: &Desk) {
-    assert_laps_kept(desk, BEAN, &["laps.csv", "final.csv"]);
-    let old = |name: &str| testdata(&format!("released-0.2.0/{BEAN}/{name}"));
-    assert_eq!(
-        desk.csv(&format!("{BEAN}/scores.csv")).text("accuracy")[..8],
-        Csv::read(old("scores.csv")).text("accuracy")
-    );
-    assert_eq!((desk.steps(BEAN).len(), desk.names("drceval-results").len()), (9, 2));
-    for name in ["best/model_4.onnx", "best/model_6.onnx"] {
-        assert!(desk.bytes(&format!("{BEAN}/{name}")) == std::fs::read(old(name)).unwrap(), "{name}");
+    let old = |name: &str| std::fs::read(testdata(&format!("released-0.2.0/{BEAN}/{name}"))).unwrap();
+    for name in ["laps.csv", "final.csv", "scores.csv"] {
+        assert!(desk.bytes(&format!("{BEAN}/earlier/1/{name}")) == old(name), "{name}");
     }
+    for name in ["best/model_4.onnx", "best/model_6.onnx"] {
+        assert!(desk.bytes(&format!("{BEAN}/{name}")) == old(name), "{name}");
+    }
+    let laps = desk.read(&format!("{BEAN}/laps.csv"));
+    assert!(laps.contains("model_4.") && laps.contains("model_9.") && !laps.contains("model_1."));
+    assert_eq!(desk.names("drceval-results").len(), 2);
 }
 
 #[test]
-fn laps_of_format_2_are_reported_and_carried_on() {
+fn laps_of_format_2_are_reported_and_its_run_is_carried_on() {
     let desk = desk_of_laps();
     desk.ok(&format!("report {BEAN} drceval-results/league --out page.html"));
     assert_has(&desk.read("page.html"), &["bean, forward, with the harmonic car"]);
     // The ledger remembers the track.
     desk.remove("bean-run/training_params.yaml");
-    desk.ok(WATCH_BEAN);
+    assert_has(&desk.ok(WATCH_BEAN).stderr, &["no laps in this race"]);
     assert_laps_whole(&desk);
-    desk.ok("drive --model team/a --model team/b --track bean --starts 2 --out drceval-results/league");
-    assert_laps_kept(&desk, "drceval-results/league", &["laps.csv"]);
-}
-
-#[test]
-fn laps_of_another_simulator_stay_readable_in_a_table_of_their_own() {
-    // To this release, a course with another id is one of another version of the simulator.
-    let (desk, manifest) = (desk_of_laps(), format!("{BEAN}/.drceval/published.json"));
-    desk.ok(WATCH_BEAN);
-    let laps = desk.read(&format!("{BEAN}/laps.csv"));
-    desk.write(&manifest, desk.read(&manifest).replace("effc3b72484d1a72", "0000000000000000"));
-    desk.rename(&format!("{BEAN}/.drceval/laps"), "laps");
-    desk.copy(
-        "laps/effc3b72484d1a72-c4533ef9e6f32c68",
-        &format!("{BEAN}/.drceval/laps/0000000000000000-c4533ef9e6f32c68"),
-    );
-    assert_has(&desk.ok(WATCH_BEAN).stderr, &["another race", "no laps in this race"]);
-    assert!(
-        desk.read(&format!("{BEAN}/earlier/1/laps.csv")) == laps
-            && !desk.read(&format!("{BEAN}/laps.csv")).contains("model_1.")
-    );
     desk.ok(&format!("report {BEAN}/earlier/1 --out page.html"));
+    let league = desk.read("drceval-results/league/laps.csv");
+    desk.ok("drive --model team/a --model team/b --track bean --starts 2 --out drceval-results/league");
+    assert_eq!(desk.read("drceval-results/league/earlier/1/laps.csv"), league);
 }
 
 #[test]

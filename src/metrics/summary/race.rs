@@ -57,6 +57,9 @@ pub struct Race {
     pub starts: usize,
     /// Seconds added for each reset.
     pub penalty: f64,
+    /// From a frame to its command, if it was fixed.
+    #[serde(default)]
+    pub latency_ms: Option<u32>,
     /// `None` in a summary of release 0.2.0.
     #[serde(default)]
     pub settings: Option<RaceSettings>,

@@ -88,8 +88,9 @@ fn settings(race: &Race) -> String {
         if race.cars().len() > 1 { "s" } else { "" },
         origin(&set.car, "--car")
     );
+    let latency = race.latency_ms.map_or_else(String::new, |ms| format!(" The latency is {ms} ms (from --latency)."));
     format!(
-        "The race is on {place}, with the {car}. A reset adds {} s ({}).",
+        "The race is on {place}, with the {car}. A reset adds {} s ({}).{latency}",
         race.penalty,
         origin(&set.penalty, "--penalty")
     )
