@@ -22,8 +22,8 @@ Weights = list[tuple[Array, Array]]
 ROOT = Path(__file__).resolve().parents[2]
 MOVES, SPAN, DRAWS, WIDTHS = 5, 15, 6, (47, 96, 96, 96, 15)
 # Each triple is forwards and leftwards in m/s, and the turn in rad/s.
-UNIT, CHANGE_UNIT, MOST = np.float32([[2, 0.3, 2], [0.15, 0.08, 0.4], [5, 5, 40]])
-MIRROR = np.float32([1, -1, -1])
+UNIT, CHANGE_UNIT, MOST = np.array([[2, 0.3, 2], [0.15, 0.08, 0.4], [5, 5, 40]], "f4")
+MIRROR = np.array([1, -1, -1])
 COMMAND_UNIT, KICK = np.array([20, 2]), 0.115
 # Of the steering, of the speed, and of the steering's kicks.
 LAGS_S = np.array([0.03, 0.08, 0.2, 0.5] * 2 + [0.5])

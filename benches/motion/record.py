@@ -26,7 +26,10 @@ def commands(random: np.random.Generator, raced: Commands) -> Commands:
     if kind < 0.3:
         longest = random.choice([3, 10, 30])
         ranges = (-33, 33), (top * random.uniform(0, 0.7), top)
-        held = [np.repeat(random.uniform(*ends, STEPS), random.integers(1, longest, STEPS))[:STEPS] for ends in ranges]
+        held = [
+            np.repeat(random.uniform(low, high, STEPS), random.integers(1, longest, STEPS))[:STEPS]
+            for low, high in ranges
+        ]
         chosen = np.column_stack(held)
     elif kind < 0.45:
         kicks = random.normal(0, [random.uniform(1, 9), 0.06 * top], (STEPS, 2))

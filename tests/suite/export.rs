@@ -12,7 +12,7 @@ fn trained() -> Desk {
     let desk = Desk::driving();
     let change = in_folder(&desk);
     let mut trainer = Trainer::start(&change);
-    [1, 4, 7].into_iter().for_each(|part| trainer.save(part));
+    [1, 4, 10].into_iter().for_each(|part| trainer.save(part));
     trainer.report(false);
     trainer.put("model/.finished", "");
     drop(change);
