@@ -50,7 +50,11 @@ impl Subject {
         {
             Some("were scored with other settings")
         } else if self.race.is_some() && self.race != new.race {
-            Some(if new.race.is_some() { "are for another race" } else { "have laps, which these leave out" })
+            Some(if new.race.is_some() {
+                "are for another race, or from an older simulator"
+            } else {
+                "have laps, which these leave out"
+            })
         } else {
             None
         }

@@ -295,7 +295,8 @@ fn the_laps_of_this_version_of_the_simulator_are_pinned() {
 fn a_fixed_latency_is_a_race_of_its_own_and_old_metadata_has_its_own_car() {
     let desk = desk_with(&[4]);
     let drive = |more: &str| {
-        let printed = desk.ok(&format!("drive --model run --track bean --starts 4 --out out{more}")).stdout;
+        let printed =
+            desk.ok(&format!("drive --model run --track bean --car harmonic --starts 4 --out out{more}")).stdout;
         (desk.csv("out/laps.csv").numbers("seconds"), printed)
     };
     let [drawn, fixed, again] = ["", " --latency 60", ""].map(drive);
