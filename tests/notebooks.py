@@ -12,22 +12,23 @@ from deepracer.logs import AnalysisUtils, DeepRacerLog
 TESTDATA = Path(__file__).resolve().parent.parent / "testdata"
 
 
-def check(model, out):
-    command = ["drceval", "drive", "--model", model, "--track", "bean", "--starts", "3", "--traces", "--out", out]
+def check(model, out, *race):
+    command = ["drceval", "drive", "--model", model, "--track", "bean", *race, "--traces", "--out", out]
     subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
     laps, folder = pd.read_csv(out / "laps.csv"), out / "traces" / model.stem
     log = DeepRacerLog(model_folder=str(folder))
-    log.load_evaluation_trace(ignore_metadata=True)
+    log.load_evaluation_trace()
     episodes = AnalysisUtils.simulation_agg(log.dataframe(), "stream", is_eval=True)
     finished = laps.status == "finished"
-    assert len(episodes) == 3 and finished.any()
-    assert np.allclose(episodes.time.astype(float)[finished], laps.race_time[finished], atol=0.1), (episodes, laps)
+    assert len(episodes) == len(laps) > 1 and finished.any()
+    assert np.allclose(episodes.time.astype(float)[finished], laps.race_time[finished], atol=0.04), (episodes, laps)
     [metrics] = folder.glob("metrics/evaluation/*.json")
     assert [trial["reset_count"] for trial in json.loads(metrics.read_text())["metrics"]] == list(laps.resets)
 
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as work:
-        check(TESTDATA / "example-run/model_1.onnx", Path(work) / "discrete")
-        check(TESTDATA / "kinds/sac/model_1.pb", Path(work) / "continuous")
-    print("notebooks: 2 passed, 0 failed")
+        check(TESTDATA / "example-run/model_1.onnx", Path(work) / "discrete", "--starts", "3")
+        check(TESTDATA / "kinds/sac/model_1.pb", Path(work) / "continuous", "--starts", "3")
+        check(TESTDATA / "example-run/model_9.onnx", Path(work) / "flying", "--race", "total:3")
+    print("notebooks: 3 passed, 0 failed")

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use clap::{Args, ValueEnum};
 
 use super::values::{variable, within};
-use crate::run::{LapMode, LapOptions};
+use crate::run::{Format, LapMode, LapOptions};
 use crate::sim::vehicle::Car;
 use crate::sim::world::Catalogue;
 use crate::source::{Direction, Shell};
@@ -66,7 +66,16 @@ pub(super) struct LapArgs {
     /// Which way round [default: as the run trained, or else forward]
     #[arg(long, value_enum, ignore_case = true)]
     direction: Option<DirectionName>,
-    /// Laps of the heats for each track and direction, from starts spread evenly round it [default: up to 8]
+    /// mean (single laps from rest), total:N or best:N (of N continuous laps) [default: the run's evaluation's, or mean]
+    #[arg(long, value_name = "FORMAT", value_parser = |text: &str| Format::try_from(text.to_owned()))]
+    race: Option<Format>,
+    /// Race the leaders with every speed multiplied by each of these. With --physical, top speeds in m/s
+    #[arg(long, value_name = "F,F,...", value_delimiter = ',', value_parser = within(0.1..=4.0))]
+    speed: Vec<f64>,
+    /// Use the physical car's steering and throttle, under varied light, floors, grip and delay
+    #[arg(long)]
+    physical: bool,
+    /// Trials of the heats for each track and direction: single laps, or sets of continuous ones [default: about 8 laps]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=1000))]
     starts: Option<u16>,
     /// The most laps, in all, that the leaders drive after the heats. 0 ranks on the heats alone [default: a few hundred]
@@ -94,6 +103,9 @@ impl LapArgs {
             || self.starts.is_some()
             || self.budget.is_some()
             || self.traces
+            || self.race.is_some()
+            || !self.speed.is_empty()
+            || self.physical
             || self.car.is_some()
             || self.penalty.is_some()
             || self.latency.is_some()
@@ -113,6 +125,9 @@ impl LapArgs {
             car: self.car.map(Car::from),
             budget: self.budget.map(|laps| laps as usize),
             penalty: self.penalty,
+            format: self.race,
+            speeds: self.speed.clone(),
+            physical: self.physical,
             latency_ms: self.latency,
             shell: Shell::new(
                 std::env::vars_os().filter_map(|(name, value)| name.into_string().ok().zip(value.into_string().ok())),

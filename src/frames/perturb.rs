@@ -7,6 +7,7 @@ use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 
 use super::Picture;
+use crate::sim::lens::blur;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Change {
@@ -123,25 +124,6 @@ fn shade(grey: &mut [f32], width: usize, paint: impl Fn(f32, f32, f32) -> f32) {
     let columns: Vec<f32> = (0..width).map(|x| x as f32).collect();
     for (y, row) in grey.chunks_exact_mut(width).enumerate() {
         row.iter_mut().zip(&columns).for_each(|(grey, &x)| *grey = paint(x, y as f32, *grey));
-    }
-}
-
-/// The mean of a square that reaches `radius` pixels each way, with the edges repeated.
-fn blur(grey: &mut [f32], width: usize, radius: usize) {
-    let add = |sum: &mut [f32], part: &[f32]| sum.iter_mut().zip(part).for_each(|(sum, part)| *sum += part);
-    let (source, side, height) = (grey.to_vec(), 2 * radius + 1, grey.len() / width);
-    let mut columns = vec![0.0; width + 2 * radius];
-    for (y, row) in grey.chunks_exact_mut(width).enumerate() {
-        columns.fill(0.0);
-        for near in y..y + side {
-            add(&mut columns[radius..], &source[near.saturating_sub(radius).min(height - 1) * width..][..width]);
-        }
-        let (first, last) = (columns[radius], columns[radius + width - 1]);
-        columns[..radius].fill(first);
-        columns[radius + width..].fill(last);
-        row.fill(0.0);
-        (0..side).for_each(|offset| add(row, &columns[offset..]));
-        row.iter_mut().for_each(|sum| *sum *= 1.0 / (side * side) as f32);
     }
 }
 

@@ -19,8 +19,10 @@ pub struct Times {
     /// The same without penalties.
     driving: Vec<f64>,
     scenarios: usize,
-    /// What one reset costs.
+    /// What one reset adds to a time.
     reset_s: f64,
+    /// How many laps were driven for each time.
+    laps_each: usize,
 }
 
 /// How far one entrant is ahead of another.
@@ -47,13 +49,28 @@ impl Lead {
 impl Times {
     /// With no laps yet. A trial has a lap of each of `scenarios`, and a reset costs `reset_s`.
     pub fn new(scenarios: usize, reset_s: f64) -> Self {
-        Self { race: Vec::new(), driving: Vec::new(), scenarios, reset_s }
+        Self { race: Vec::new(), driving: Vec::new(), scenarios, reset_s, laps_each: 1 }
+    }
+
+    /// Where each time stands for this many continuous laps.
+    pub(crate) fn of_drives(self, laps_each: usize) -> Self {
+        Self { reset_s: self.reset_s / laps_each as f64, laps_each, ..self }
+    }
+
+    /// The same drives, by another measure.
+    pub(crate) fn with_values(&self, race: Vec<f64>) -> Self {
+        Self { race, ..self.clone() }
+    }
+
+    /// What a trial takes out of a budget.
+    pub(crate) fn laps_per_trial(&self) -> usize {
+        self.scenarios * self.laps_each
     }
 
     /// For tests: these race times, with no penalties in them, where a reset would cost 4 s.
     #[doc(hidden)]
     pub fn of(laps: &[f64], scenarios: usize) -> Self {
-        Self { race: laps.into(), driving: laps.into(), scenarios, reset_s: 4.0 }
+        Self { race: laps.into(), driving: laps.into(), scenarios, reset_s: 4.0, laps_each: 1 }
     }
 
     /// Adds a lap's time with and without its penalties.
@@ -73,7 +90,7 @@ impl Times {
         Self { race: self.race[..laps].into(), driving: self.driving[..laps].into(), ..*self }
     }
 
-    /// How many laps there are.
+    /// How many times there are.
     pub fn laps(&self) -> usize {
         self.race.len()
     }

@@ -9,7 +9,7 @@ use crate::frames::Sample;
 use crate::metrics::credit;
 use crate::metrics::summary::{CheckpointDetail, Row, Summary};
 use crate::policy::{Axis, PolicySpec, Predictions};
-use crate::race::{Ending, Lap, Scenario};
+use crate::race::{Condition, Ending, Lap, Scenario};
 use crate::table::text_cell;
 
 /// These are in `scores.csv` even when they are empty throughout.
@@ -80,7 +80,7 @@ pub(crate) fn laps<'a>(
 ) -> io::Result<()> {
     let mut table = csv::Writer::from_writer(out);
     table.write_record(
-        "checkpoint step track direction start progress resets seconds race_time status car steps trial covered"
+        "checkpoint step track direction start progress resets seconds race_time status car steps trial covered lap speed condition"
             .split(' '),
     )?;
     for (row, scenarios) in summary.checkpoints.iter().zip(laps) {
@@ -109,6 +109,9 @@ pub(crate) fn laps<'a>(
                 lap.steps.to_string(),
                 (trial + 1).to_string(),
                 covered,
+                (lap.number + 1).to_string(),
+                scenario.rules.speed.to_string(),
+                scenario.rules.physical.map(Condition::name).unwrap_or_default(),
             ])?;
         }
     }

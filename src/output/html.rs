@@ -77,8 +77,10 @@ fn data_url(image: &RgbImage) -> String {
 /// A line for each place in the ranking, and the row that has it. A cell has its text, and a number to sort by.
 fn every_checkpoint(summary: &Summary, shown: &[(usize, usize)]) -> Value {
     type Column = (&'static str, usize, fn(&Row) -> Option<f64>);
-    let all: [Column; 10] = [
+    let all: [Column; 12] = [
         ("Step", 0, |row| row.step.map(|step| step as f64)),
+        ("Total (s)", 1, |row| row.driven.total_time),
+        ("Best lap (s)", 1, |row| row.driven.best_lap),
         ("Race time (s)", 1, |row| row.driven.race_time),
         ("Laps", 0, |row| row.driven.laps.map(|laps| laps as f64)),
         ("Clean laps (%)", 0, |row| row.driven.clean_laps.map(|share| 100.0 * share)),
@@ -208,6 +210,9 @@ fn run(report: &RunReport) -> Value {
         "driving_notes": curve.driving.as_ref().map(|driving| Vec::from_iter(driving.notes().into_iter().skip(1).take(20))),
         "table": every_checkpoint(summary, &shown),
         "tracks": summary.race.as_ref().map(|race| [vec!["Checkpoint".into()], race.tracks()].concat()),
+        "by_speed": super::table::by_speed(summary),
+        "by_condition": super::table::by_condition(summary),
+        "speed_charts": ([WIDE, NARROW].map(|width| Some(data_url(&plot::speeds(summary, width)?.image())))),
         "by_track": Vec::from_iter(by_track),
         "leader": summary.pick().map(|(row, _)| {
             let race_time = row.driven.race_time.map_or("–".into(), |time| format!("{time:.1} s"));

@@ -66,8 +66,12 @@ pub(crate) fn gif(checkpoint: &str, stint: &Stint) -> Option<Vec<u8>> {
     laps.sort_by_key(|(lap, _)| (lap.resets, lap.steps));
     let (lap, steps) = laps.get(laps.len().checked_sub(1)? / 2)?;
     let (scenario, mut renderer) = (stint.scenario, Renderer::default());
+    let (episode, floor_m) = (lap.episode(scenario), scenario.world.floor_m);
     let mut view = |[before, _]: &[Moment; 2]| {
-        renderer.draw(&scenario.world.stage, &lap.body().camera(scenario.world.floor_m), before.pose).image()
+        let camera = episode.camera(floor_m);
+        let mut image = renderer.draw(&scenario.world.stage, &camera, before.pose).image();
+        episode.conditions.lens.iter().for_each(|lens| lens.apply_to(&mut image, &camera, before.pose, floor_m));
+        image
     };
     let mut palette = Palette::new(steps.iter().step_by(steps.len().div_ceil(8).max(1)).map(&mut view));
 

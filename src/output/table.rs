@@ -7,6 +7,7 @@ use comfy_table::{CellAlignment, Table, presets};
 use super::{printable, score_text};
 use crate::metrics::Basis;
 use crate::metrics::summary::{CheckpointDetail, Row, Summary, TrackScores};
+use crate::race::Format;
 
 const MAX_ROWS: usize = 8;
 const MAX_LEADERS: usize = 12;
@@ -41,8 +42,15 @@ fn seconds(time: Option<f64>) -> Option<String> {
 }
 
 const RACE_TIME: Column = ("race time", "", |row| seconds(row.driven.race_time));
-const INTERVAL: Column =
-    ("95% interval", "", |row| Some(format!("{:.1}–{:.1}", row.driven.race_time_low?, row.driven.race_time_high?)));
+const TOTAL: Column = ("total", "", |row| seconds(row.driven.total_time));
+const BEST_LAP: Column = ("best lap", "best lap: a trial with no clean lap counts as twice its race time", |row| {
+    seconds(row.driven.best_lap)
+});
+const INTERVAL: Column = ("95% interval", "", |row| {
+    let [_, low, high] = row.driven.ranked();
+    Some(format!("{:.1}–{:.1}", low?, high?))
+});
+const SPEED: Column = ("speed", "", |row| row.driven.speed.map(|speed| speed.to_string()));
 const CLEAN: Column = ("clean laps", "", |row| {
     Some(format!("{:.0} of {}", row.driven.clean_laps? * row.driven.laps? as f64, row.driven.laps?))
 });
@@ -64,6 +72,18 @@ const ANSWERS: [Column; 3] = [
     ("straight", "", |row| percent(row.scores.share_straight)),
     ("right", "", |row| percent(row.scores.share_right)),
 ];
+
+/// The time that the race is ranked on, and the speed if that was not the metadata's own.
+fn ranked(summary: &Summary) -> Vec<Column> {
+    let Some(race) = &summary.race else { return Vec::new() };
+    let time = match race.format {
+        Format::Mean => RACE_TIME,
+        Format::Total(_) => TOTAL,
+        Format::Best(_) => BEST_LAP,
+    };
+    let is_own = !race.is_physical() && race.speeds.iter().all(|&speed| speed == 1.0);
+    if is_own { vec![time] } else { vec![SPEED, time] }
+}
 
 /// The columns that have anything in them, as far as they fit, and a key to them and to the marks.
 fn table(summary: &Summary, shown: &[usize], wanted: &[&[Column]]) -> String {
@@ -94,7 +114,9 @@ fn table(summary: &Summary, shown: &[usize], wanted: &[&[Column]]) -> String {
         aligned(header.collect(), shown.iter().map(|&at| [vec![name(&rows[at])], cells(&rows[at])].concat()))
     };
     let mut columns: Vec<&Column> = Vec::new();
-    for group in wanted.iter().filter(|group| rows.iter().any(|row| group[0].2(row).is_some())) {
+    for group in
+        wanted.iter().filter(|group| rows.iter().any(|row| group.first().is_some_and(|first| first.2(row).is_some())))
+    {
         let wider: Vec<&Column> = columns.iter().copied().chain(*group).collect();
         if draw(&wider).lines().all(|line| line.chars().count() <= COLUMNS) {
             columns = wider;
@@ -108,7 +130,11 @@ fn table(summary: &Summary, shown: &[usize], wanted: &[&[Column]]) -> String {
         key.insert(0, format!("{} more in scores.csv", rows.len() - shown.len()));
     }
     let table = format!("{}\n{}", draw(&columns), textwrap::fill(&key.join("; "), COLUMNS));
-    [vec![table.trim_end().into()], by_track(summary, shown)].concat().join("\n\n")
+    let ladder = [by_speed(summary), by_condition(summary)]
+        .map(|lines| Some(aligned(lines.first()?.clone(), lines[1..].to_vec())));
+    [vec![table.trim_end().into()], by_track(summary, shown), ladder.into_iter().flatten().collect()]
+        .concat()
+        .join("\n\n")
 }
 
 fn shortened(name: &str) -> String {
@@ -142,10 +168,41 @@ fn by_track(summary: &Summary, shown: &[usize]) -> Vec<String> {
     tables
 }
 
+/// A header and a row for each speed, with each leader's time and clean laps. Empty with one speed.
+pub(super) fn by_speed(summary: &Summary) -> Vec<Vec<String>> {
+    let leaders = summary.at_several_speeds();
+    let Some(race) = summary.race.as_ref().filter(|_| !leaders.is_empty()) else { return Vec::new() };
+    let line = |&speed: &f64| {
+        let cell = |one: &&CheckpointDetail| {
+            let scores = one.speeds.iter().find(|scores| scores.speed == speed);
+            scores.map_or("–".into(), |at| time_and_clean(at.time, at.clean_laps, at.laps))
+        };
+        std::iter::once(race.speed_text(speed)).chain(leaders.iter().map(cell)).collect()
+    };
+    let header = std::iter::once("time, clean".into()).chain(leaders.iter().map(|one| shortened(&one.checkpoint)));
+    std::iter::once(header.collect()).chain(race.speeds.iter().map(line)).collect()
+}
+
+/// The same for each condition of a physical race, the costliest first.
+pub(super) fn by_condition(summary: &Summary) -> Vec<Vec<String>> {
+    let mut conditions = summary.conditions().to_vec();
+    conditions.sort_by(|a, b| b.cost.total_cmp(&a.cost));
+    let header = ["the pick under", "time, clean", "clean laps lost"].map(String::from).to_vec();
+    let lines = conditions.iter().map(|under| {
+        let lost = (under.cost * under.laps as f64).round() as i64;
+        vec![under.condition.name(), time_and_clean(under.race_time, under.clean_laps, under.laps), lost.to_string()]
+    });
+    (!conditions.is_empty()).then_some(header).into_iter().chain(lines).collect()
+}
+
+/// Such as "10.6 s, 6/8".
+fn time_and_clean(time: f64, clean_share: f64, laps: usize) -> String {
+    format!("{time:.1} s, {:.0}/{laps}", clean_share * laps as f64)
+}
+
 impl TrackScores {
-    /// "10.6 s, 6/8": the race time, and the clean laps.
     pub(super) fn text(&self) -> String {
-        format!("{:.1} s, {:.0}/{}", self.race_time, self.clean_laps * self.laps as f64, self.laps)
+        time_and_clean(self.race_time, self.clean_laps, self.laps)
     }
 }
 
@@ -168,7 +225,7 @@ pub(crate) fn scores(summary: &Summary, fresh: &[String]) -> String {
         }
     }
     let wanted: [&[Column]; 10] = [
-        &[RACE_TIME],
+        &ranked(summary),
         &[CLEAN],
         &[CONFIDENCE],
         &[ACCURACY],
@@ -193,7 +250,8 @@ pub(crate) fn leaderboard(summary: &Summary, fresh: &[String]) -> String {
         placed.filter(|&(place, at)| place < MAX_LEADERS || is_notable(at)).map(|(_, at)| at).collect();
     let car: Column = ("car", "", |row| row.driven.car.clone());
     let cars_differ = summary.checkpoints.iter().any(|row| row.driven.car != summary.checkpoints[0].driven.car);
-    let wanted: [&[Column]; 6] = [&[RACE_TIME], &[INTERVAL], &[CLEAN], &[car], &[LAP_TIME], &[RESETS]];
-    let wanted: Vec<&[Column]> = wanted.into_iter().filter(|group| cars_differ || group[0].0 != "car").collect();
+    let wanted: [&[Column]; 6] = [&ranked(summary), &[INTERVAL], &[CLEAN], &[car], &[LAP_TIME], &[RESETS]];
+    let wanted: Vec<&[Column]> =
+        wanted.into_iter().filter(|group| cars_differ || group.iter().all(|column| column.0 != "car")).collect();
     table(summary, &shown, &wanted)
 }

@@ -5,6 +5,7 @@ use std::fmt::Write;
 use serde_json::json;
 
 use super::track::Stint;
+use crate::race::Lap;
 use crate::sim::episode::{Ending, Fault, Moment};
 
 const HEADER: &str = "episode,steps,X,Y,yaw,steer,throttle,action,reward,done,all_wheels_on_track,progress,\
@@ -14,13 +15,23 @@ fn truth(value: bool) -> &'static str {
     if value { "True" } else { "False" }
 }
 
-/// Each lap is an episode. As in the simulator, a row's action moves the car to the next row, a reset is followed by
+/// Each lap is an episode, and a flying one goes on with the steps and the clock of the lap before.
+/// As in the simulator, a row's action moves the car to the next row, a reset is followed by
 /// `pause` rows for its penalty, and X and Y are the car's nose. No reward function is run, so rewards are 0.
 pub(crate) fn files(stint: &Stint) -> (Vec<u8>, Vec<u8>) {
     let (route, step_s, penalty_s) = (stint.route(), stint.scenario.car.step_s(), stint.scenario.penalty_s);
-    let (mut table, mut trials, mut clock_s) = (String::from(HEADER), Vec::new(), 0.0);
+    let (mut table, mut trials, mut clock_s, mut rows) = (String::from(HEADER), Vec::new(), 0.0, 0);
     for (episode, (lap, steps)) in stint.laps.iter().enumerate() {
-        let (started_s, finished, mut rows) = (clock_s, lap.ending == Ending::Finished, 0);
+        let is_flying = |lap: &Lap| lap.number > 0 && route.closed;
+        let goes_on = stint.laps.get(episode + 1).is_some_and(|(next, _)| is_flying(next));
+        let finished = lap.ending == Ending::Finished;
+        let started_s = if is_flying(lap) { clock_s - step_s } else { clock_s };
+        rows = if is_flying(lap) { rows } else { 0 };
+        let [status, label] = match (finished, goes_on) {
+            (true, true) => ["in_progress", "In progress"],
+            (true, false) => ["lap_complete", "Lap complete"],
+            (false, _) => ["time_up", "Time up"],
+        };
         let mut row = |moment: &Moment, step: usize, status: &str, pause_s: f64, lasts_s: f64| {
             let (chosen, nose) = (lap.chosen[step.min(lap.chosen.len() - 1)], moment.nose());
             let (steer, speed) = (chosen.steering_deg, chosen.speed);
@@ -29,7 +40,7 @@ pub(crate) fn files(stint: &Stint) -> (Vec<u8>, Vec<u8>) {
             let waypoint =
                 (0..route.centre.points.len()).min_by(|a, b| distance(a).total_cmp(&distance(b))).unwrap_or(0);
             let yaw = (moment.pose.heading_rad.to_degrees() + 180.0).rem_euclid(360.0) - 180.0;
-            let (done, on_track) = (truth(step == steps.len()), truth(moment.wheels_on_track == 4));
+            let (done, on_track) = (truth(step == steps.len() && !goes_on), truth(moment.wheels_on_track == 4));
             rows += 1;
             let _ = writeln!(
                 table,
@@ -44,7 +55,9 @@ pub(crate) fn files(stint: &Stint) -> (Vec<u8>, Vec<u8>) {
             clock_s += lasts_s;
         };
         for (step, [before, after]) in steps.iter().enumerate() {
-            row(before, step, if step == 0 { "prepare" } else { "in_progress" }, 0.0, step_s);
+            if step > 0 || !is_flying(lap) {
+                row(before, step, if step == 0 { "prepare" } else { "in_progress" }, 0.0, step_s);
+            }
             let Some(fault) = after.fault else { continue };
             let status = ["off_track", "reversed", "immobilized"][fault as usize];
             let pauses = (penalty_s / step_s).round().max(1.0);
@@ -55,7 +68,7 @@ pub(crate) fn files(stint: &Stint) -> (Vec<u8>, Vec<u8>) {
             }
         }
         if let Some([_, end]) = steps.last() {
-            row(end, steps.len(), if finished { "lap_complete" } else { "time_up" }, 0.0, 0.0);
+            row(end, steps.len(), status, 0.0, 0.0);
         }
         let count = |fault| steps.iter().filter(|[_, after]| after.fault == Some(fault)).count();
         let milliseconds = |seconds: f64| (seconds * 1000.0).round() as u64;
@@ -64,7 +77,7 @@ pub(crate) fn files(stint: &Stint) -> (Vec<u8>, Vec<u8>) {
             "metric_time": milliseconds(clock_s),
             "start_time": milliseconds(started_s),
             "elapsed_time_in_milliseconds": milliseconds(clock_s - started_s),
-            "episode_status": if finished { "Lap complete" } else { "Time up" },
+            "episode_status": label,
             "crash_count": 0,
             "immobilized_count": count(Fault::Immobilised),
             "off_track_count": count(Fault::OffTrack),

@@ -24,9 +24,10 @@ pub(crate) struct Stint<'a> {
 
 impl<'a> Stint<'a> {
     pub(crate) fn heats(sheet: &'a Sheet) -> Vec<Self> {
-        let stint = |(scenario, laps): (&'a Scenario, Vec<(usize, &'a Lap)>)| Self {
-            scenario,
-            laps: laps.into_iter().map(|(_, lap)| (lap, lap.replay(scenario))).collect(),
+        let stint = |(scenario, laps): (&'a Scenario, Vec<(usize, &'a Lap)>)| {
+            let trials = laps.chunk_by(|a, b| a.0 == b.0);
+            let replays = trials.flat_map(|trial| Lap::replay(trial.iter().map(|(_, lap)| *lap), scenario));
+            Self { scenario, laps: laps.iter().map(|(_, lap)| *lap).zip(replays).collect() }
         };
         sheet.heats().into_iter().map(stint).collect()
     }

@@ -2,14 +2,16 @@
 
 use crate::error::Problem;
 use crate::model::dialect::Form;
+use crate::model::dialect::metadata::Metadata;
 use crate::model::{Description, Model};
 use crate::policy::PolicySpec;
 use crate::{Error, Result, files};
 
 /// Fetches a network each time that it has laps to drive, so that a large field is never in memory at once.
-pub(crate) type Loader<'a> = Box<dyn Fn() -> Result<Model> + Sync + 'a>;
+pub(crate) type Loader<'a> = std::sync::Arc<dyn Fn() -> Result<Model> + Send + Sync + 'a>;
 
 /// One network with one list of actions.
+#[derive(Clone)]
 pub struct Entrant<'a> {
     /// What to call it.
     pub name: String,
@@ -44,10 +46,10 @@ impl Entrant<'_> {
     }
 }
 
-/// The metadata's version, which chooses the car, or else why such a model can't drive.
-pub(crate) fn metadata_version(description: &Description) -> Result<f64, Problem> {
+/// The metadata, or else why such a model can't drive.
+pub(crate) fn drivable(description: &Description) -> Result<&Metadata, Problem> {
     match &description.form {
-        Form::DeepRacer(metadata) if metadata.has_speeds() => Ok(metadata.version),
+        Form::DeepRacer(metadata) if metadata.has_speeds() => Ok(metadata),
         Form::DeepRacer(_) => {
             Err("its actions have no speeds, so it can't drive; use the run's whole model_metadata.json".into())
         }

@@ -11,13 +11,15 @@ use crate::sim::vehicle::Body;
 /// A lap that runs out of time is charged as if it had covered at least this share.
 const LEAST_COVERED: f64 = 0.1;
 
-/// Where a lap begins.
+/// Where a trial begins.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Start {
     /// Whether it goes against the route's order.
     pub reverse: bool,
     /// Of the way round, in the direction driven.
     pub fraction: f64,
+    /// Tells apart the trials that all begin at the start line. Otherwise it is 0.
+    pub trial: u32,
 }
 
 /// What the policy chose at one step.
@@ -40,8 +42,10 @@ impl Chosen {
 /// What happened in one lap.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Lap {
-    /// Where it began.
+    /// Where its trial began.
     pub start: Start,
+    /// How many laps of that trial came before it.
+    pub number: u32,
     /// How many frames the network saw.
     pub steps: u32,
     /// How often the car was put back on the track.
@@ -72,14 +76,21 @@ impl Lap {
         (self.seconds(scenario) + f64::from(self.resets) * scenario.penalty_s) / covered
     }
 
-    pub(crate) fn body(&self) -> Body {
-        Body::of(self.metadata_version)
+    /// As it stood at the start of its trial.
+    pub(crate) fn episode<'a>(&self, scenario: &'a Scenario) -> Episode<'a> {
+        scenario.episode(self.start, Body::of(self.metadata_version))
     }
 
-    /// For each step, where the car stood when its frame was taken, and where the step left it.
-    pub(crate) fn replay(&self, scenario: &Scenario) -> Vec<[Moment; 2]> {
-        let mut episode = scenario.episode(self.start, self.body());
-        self.chosen.iter().map(|chosen| [episode.now(), chosen.drive(&mut episode)]).collect()
+    /// For each step of each lap of a trial, where the car stood when its frame was taken, and where the step left it.
+    pub(crate) fn replay<'a>(trial: impl Iterator<Item = &'a Self>, scenario: &Scenario) -> Vec<Vec<[Moment; 2]>> {
+        let mut episode = None;
+        let replay = |lap: &Self| {
+            let episode = episode.get_or_insert_with(|| lap.episode(scenario));
+            let steps = lap.chosen.iter().map(|chosen| [episode.now(), chosen.drive(episode)]).collect();
+            episode.begin_next_lap();
+            steps
+        };
+        trial.map(replay).collect()
     }
 }
 
@@ -92,9 +103,17 @@ mod tests {
     #[test]
     fn a_lap_that_runs_out_of_time_pays_for_the_rest() {
         let scenario = Worlds::default().scenario(&Track::builtin()[0], Car::Classic, false, 3.0).unwrap();
-        let (start, chosen) = (Start { reverse: false, fraction: 0.0 }, Arc::default());
-        let lap =
-            Lap { start, steps: 150, resets: 2, progress: 0.0, ending: 0.0.into(), metadata_version: 3.0, chosen };
+        let (start, chosen) = (Start { reverse: false, fraction: 0.0, trial: 0 }, Arc::default());
+        let lap = Lap {
+            start,
+            number: 0,
+            steps: 150,
+            resets: 2,
+            progress: 0.0,
+            ending: 0.0.into(),
+            metadata_version: 3.0,
+            chosen,
+        };
         let time = |covered: f64| Lap { ending: covered.into(), ..lap.clone() }.race_time(&scenario);
         assert_eq!([100.0, 50.0, 0.0].map(time), [16.0, 32.0, 160.0]);
     }

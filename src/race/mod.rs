@@ -5,15 +5,21 @@
 
 mod driver;
 mod entrant;
+mod ladder;
 mod lap;
+mod rules;
 mod scenario;
 mod schedule;
+mod scores;
 mod sheet;
 mod standings;
 
 pub use self::entrant::Entrant;
-pub(crate) use self::entrant::{Loader, metadata_version};
+pub(crate) use self::entrant::{Loader, drivable};
+pub(crate) use self::ladder::race_at_speeds;
 pub use self::lap::{Chosen, Lap, Start};
+pub(crate) use self::rules::extremes;
+pub use self::rules::{Format, Rules};
 pub use self::scenario::Scenario;
 pub(crate) use self::scenario::Worlds;
 pub use self::schedule::{Round, Schedule, Stage};
@@ -22,6 +28,7 @@ pub(crate) use self::standings::NEGLIGIBLE;
 pub use self::standings::Standings;
 use crate::metrics::times::Times;
 use crate::progress::{Observer, Silent};
+pub use crate::sim::conditions::Condition;
 pub use crate::sim::episode::Ending;
 use crate::{Result, lanes};
 
@@ -50,7 +57,7 @@ impl Events for Silent {}
 
 /// Races `entrants`, and gives each one's laps.
 ///
-/// `scenarios` and `known` have an item for each entrant. Everyone's scenarios are the same but for the car.
+/// `scenarios` and `known` have an item for each entrant. Everyone's scenarios are the same but for the car and the speed.
 /// An entrant that can't be loaded or run is withdrawn, and the race goes on without it.
 pub fn race(
     entrants: &[Entrant],
@@ -110,7 +117,7 @@ fn drive_round(
         }
         let (entrant, trials) = (&entrants[at], sheet.lacking(round.trials[at]));
         let lap_done = || observer.advance(FRAMES_PER_LAP);
-        match entrant.load().and_then(|model| driver::drive(&model, &trials, threads, &lap_done)) {
+        match entrant.load().and_then(|model| driver::drive(model, &trials, threads, &lap_done)) {
             Ok(laps) => sheet.learn(&trials, laps, |course, all| events.drove(entrant, course, all))?,
             Err(error) => sheet.withdrawn = Some(error),
         }

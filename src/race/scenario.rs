@@ -6,8 +6,9 @@ use std::sync::Arc;
 use rayon::prelude::*;
 use twox_hash::XxHash3_64;
 
-use super::Start;
+use super::{Rules, Start};
 use crate::Result;
+use crate::sim::conditions::Conditions;
 use crate::sim::episode::Episode;
 use crate::sim::luck::Luck;
 use crate::sim::route::Route;
@@ -16,7 +17,7 @@ use crate::sim::vehicle::{Body, Car};
 use crate::sim::world::Track;
 use crate::sim::{self, World};
 
-/// A track, a way round it, a car and a penalty.
+/// A track, a way round it, a car, a penalty and the rules.
 #[derive(Clone)]
 pub struct Scenario {
     /// The track's name.
@@ -27,12 +28,13 @@ pub struct Scenario {
     pub reverse: bool,
     /// Added for each reset.
     pub penalty_s: f64,
-    /// The id of its course: the simulator's version, the track's files, the car and any fixed latency. Laps are filed
+    /// The id of its course: the simulator's version, the track's files, the car and the rules. Laps are filed
     /// under it.
     pub course: String,
     /// With a lap's start, it decides that lap's luck. So every entrant has the same.
     seed: u64,
-    latency_ms: Option<u32>,
+    /// How it is raced.
+    pub rules: Rules,
     pub(crate) world: Arc<World>,
     /// In the order driven.
     pub(crate) route: Arc<Route>,
@@ -40,15 +42,21 @@ pub struct Scenario {
 
 impl Scenario {
     pub(super) fn episode(&self, start: Start, body: Body) -> Episode<'_> {
-        let seed = XxHash3_64::oneshot_with_seed(self.seed ^ u64::from(start.reverse), &start.fraction.to_le_bytes());
-        let luck = Luck::new(seed, self.latency_ms.map(|ms| f64::from(ms) / 1000.0));
-        Episode::new(&self.route, self.car, body, start.fraction, luck)
+        let which = u64::from(start.trial) << 1 | u64::from(start.reverse);
+        let seed = XxHash3_64::oneshot_with_seed(self.seed ^ which, &start.fraction.to_le_bytes());
+        let latency_s = self.rules.latency_ms.map(|ms| f64::from(ms) / 1000.0);
+        let mut episode = Episode::new(&self.route, self.car, body, start.fraction, Luck::new(seed, latency_s));
+        if let Some(drawn) = self.rules.physical.map(|condition| Conditions::draw(seed, condition)) {
+            episode.conditions = Conditions { delay_s: drawn.delay_s.filter(|_| latency_s.is_none()), ..drawn };
+        }
+        episode
     }
 
-    /// With every command sent this long after its frame, and with frames on a steady clock.
-    pub(crate) fn with_latency(self, latency_ms: Option<u32>) -> Self {
-        let course = latency_ms.map_or(self.seed, |ms| XxHash3_64::oneshot_with_seed(self.seed, &ms.to_le_bytes()));
-        Self { course: format!("{course:016x}"), latency_ms, ..self }
+    /// A total and a best lap are taken from the same laps, so they share a course.
+    pub(crate) fn under(self, rules: Rules) -> Self {
+        let Rules { format, speed, physical, latency_ms } = rules;
+        let course = crate::files::digest(&(self.seed, format.continuous(), speed, physical, latency_ms));
+        Self { course: format!("{course:016x}"), rules, ..self }
     }
 
     /// `forward` or `reverse`.
@@ -85,16 +93,7 @@ impl Worlds {
         let (world, hash) = self.0[&(track.name.clone(), car.generation())].clone();
         let seed = XxHash3_64::oneshot(format!("[{},{hash},\"{}\"]", sim::VERSION, car.name()).as_bytes());
         let route = Arc::new(if reverse { world.route.reversed() } else { world.route.clone() });
-        Ok(Scenario {
-            track: track.name.clone(),
-            car,
-            reverse,
-            penalty_s,
-            course: format!("{seed:016x}"),
-            seed,
-            latency_ms: None,
-            world,
-            route,
-        })
+        let (track, course, rules) = (track.name.clone(), String::new(), Rules::default());
+        Ok(Scenario { track, car, reverse, penalty_s, course, seed, rules, world, route }.under(rules))
     }
 }

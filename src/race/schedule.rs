@@ -57,11 +57,11 @@ impl Schedule {
     /// The next round, or `None` if the race is over. Those with no times take no part.
     pub fn next(&self, times: &[Option<&Times>]) -> Option<Round> {
         let present = || times.iter().flatten();
-        let (so_far, scenarios) = (trials_of(times), present().next()?.scenarios());
+        let (so_far, per_trial) = (trials_of(times), present().next()?.laps_per_trial());
         let heats = |stage: Stage, wanted: &dyn Fn(&Times) -> usize| {
             let trials = Vec::from_iter(times.iter().map(|times| times.map_or(0, |own| wanted(own).max(own.trials()))));
             let more = trials.iter().sum::<usize>() - so_far.iter().sum::<usize>();
-            (more > 0).then_some(Round { stage, trials, laps_ahead: more * scenarios })
+            (more > 0).then_some(Round { stage, trials, laps_ahead: more * per_trial })
         };
         let opening = if present().count() > 1 { self.opening_trials() } else { self.starts };
         heats(Stage::Opening, &|_| opening).or_else(|| {
@@ -75,13 +75,13 @@ impl Schedule {
     /// The leader and the most threatening sixth of its rivals each drive a quarter as much again.
     fn final_round(&self, times: &[Option<&Times>]) -> Option<Round> {
         let (Standings { order, rivals, .. }, mut trials) = (self.standings(times), trials_of(times));
-        let scenarios = times[*order.first()?]?.scenarios();
+        let per_trial = times[*order.first()?]?.laps_per_trial();
         let laps_ahead = self.budget(times).saturating_sub(self.spent(times));
         let threats = rivals.iter().take(rivals.len().div_ceil(6)).map(|rival| rival.at);
-        let drivers: Vec<usize> = std::iter::once(order[0]).chain(threats).take(laps_ahead / scenarios).collect();
+        let drivers: Vec<usize> = std::iter::once(order[0]).chain(threats).take(laps_ahead / per_trial).collect();
         for &at in &drivers {
-            let wanted = (trials[at] / 4).max(LEAST_LAPS.div_ceil(scenarios)).next_multiple_of(self.starts);
-            trials[at] += wanted.min(laps_ahead / scenarios / drivers.len());
+            let wanted = (trials[at] / 4).max(LEAST_LAPS.div_ceil(per_trial)).next_multiple_of(self.starts);
+            trials[at] += wanted.min(laps_ahead / per_trial / drivers.len());
         }
         (drivers.len() > 1).then_some(Round { stage: Stage::Final, trials, laps_ahead })
     }
@@ -97,7 +97,7 @@ impl Schedule {
     }
 
     fn spent(&self, times: &[Option<&Times>]) -> usize {
-        times.iter().flatten().map(|times| times.trials().saturating_sub(self.starts) * times.scenarios()).sum()
+        times.iter().flatten().map(|times| times.trials().saturating_sub(self.starts) * times.laps_per_trial()).sum()
     }
 
     fn budget(&self, times: &[Option<&Times>]) -> usize {
@@ -105,8 +105,8 @@ impl Schedule {
             let heats = Vec::from_iter(times.iter().flatten().map(|times| times.first(self.starts)));
             let Standings { order, rivals, .. } = self.standings(&Vec::from_iter(heats.iter().map(Some)));
             let for_leader = order.first().map_or(0.0, |&leader| FINAL_S / heats[leader].driving_s());
-            let for_rivals: usize = rivals.iter().map(|rival| LAPS_PER_RIVALS_HEAT * heats[rival.at].laps()).sum();
-            let laps: usize = heats.iter().map(Times::laps).sum();
+            let for_rivals: usize = rivals.iter().map(|rival| LAPS_PER_RIVALS_HEAT * driven(&heats[rival.at])).sum();
+            let laps: usize = heats.iter().map(driven).sum();
             (LAPS_PER_HEAT * laps as f64) as usize + for_rivals.max(for_leader as usize)
         })
     }
@@ -124,7 +124,7 @@ impl Schedule {
     /// How the race ended. `None` with nobody to compare.
     pub fn outcome(&self, times: &[Option<&Times>]) -> Option<Final> {
         let (Standings { order, tied, rivals }, trials) = (self.standings(times), trials_of(times));
-        let (leader, scenarios) = (*order.first()?, times[*order.get(1)?]?.scenarios());
+        let (leader, per_trial) = (*order.first()?, times[*order.get(1)?]?.laps_per_trial());
         let settled = match () {
             () if self.next(times).is_some() => Settled::Unfinished,
             () if !rivals.is_empty() => Settled::OutOfLaps,
@@ -133,7 +133,7 @@ impl Schedule {
         };
         // A lap or two say so little of the noise that no figure would mean anything.
         let is_known = !rivals.is_empty() && rivals.iter().all(|rival| rival.could_gain < 0.5);
-        let more = |at: usize, doubt: f64| (trials[at] * scenarios) as f64 * (doubt - 1.0);
+        let more = |at: usize, doubt: f64| (trials[at] * per_trial) as f64 * (doubt - 1.0);
         let for_rivals: f64 = rivals.iter().map(|rival| more(rival.at, rival.doubt)).sum();
         Some(Final {
             settled,
@@ -143,6 +143,10 @@ impl Schedule {
             laps_to_settle: is_known.then(|| (for_rivals + more(leader, rivals[0].doubt)).ceil() as usize),
         })
     }
+}
+
+fn driven(times: &Times) -> usize {
+    times.trials() * times.laps_per_trial()
 }
 
 fn trials_of(times: &[Option<&Times>]) -> Vec<usize> {

@@ -1,12 +1,11 @@
-//! One entrant's laps. A trial is a lap of each scenario, and its number gives the start.
+//! One entrant's laps. A trial is a drive of each scenario, of as many laps as the format has.
 
 use std::collections::HashMap;
 use std::ops::Range;
 
-use super::{Entrant, Lap, Scenario, Start};
-use crate::metrics::summary::{LapScores, TrackScores};
+use super::{Entrant, Format, Lap, Rules, Scenario, Start};
+use crate::metrics::mean;
 use crate::metrics::times::Times;
-use crate::metrics::{mean, rounded};
 use crate::{Error, Result};
 
 /// What a reset costs besides its penalty: getting up to speed again.
@@ -19,14 +18,18 @@ pub type KnownLaps = HashMap<String, Vec<Lap>>;
 pub struct Sheet {
     /// Why it had to leave the race, if it did.
     pub withdrawn: Option<Error>,
-    /// Their race times.
+    /// What each drive counts as: its race time for one lap, or its best lap.
     pub times: Times,
+    /// The same entrant at each speed that was slower than this one.
+    pub other_speeds: Vec<Self>,
+    /// For the winner of a physical race, its laps under each condition alone.
+    pub conditions: Vec<Self>,
     has_file: bool,
-    scenarios: Vec<Scenario>,
+    pub(super) scenarios: Vec<Scenario>,
     /// Trials in the heats.
-    starts: usize,
-    /// Trial after trial.
-    laps: Vec<Lap>,
+    pub(super) starts: usize,
+    /// Trial after trial, the laps of each scenario.
+    drives: Vec<Vec<Lap>>,
     known: KnownLaps,
 }
 
@@ -37,15 +40,49 @@ fn start_fraction(trial: usize, starts: usize) -> f64 {
     ((trial % starts) as f64 + offset) / starts as f64
 }
 
-fn average<'a>(laps: &[(&'a Scenario, &'a Lap)], value: impl Fn(&Scenario, &Lap) -> f64) -> Option<f64> {
-    mean(laps.iter().map(|(scenario, lap)| value(scenario, lap))).map(rounded)
+/// The mean of some laps' race times.
+pub(super) fn race_time(laps: &[Lap], scenario: &Scenario) -> f64 {
+    mean(laps.iter().map(|lap| lap.race_time(scenario))).unwrap_or_default()
+}
+
+/// What a drive counts as. With no clean lap there is no best one, which counts as twice its race time.
+fn result(laps: &[Lap], scenario: &Scenario) -> f64 {
+    let best = laps.iter().filter(|lap| lap.is_clean()).map(|lap| lap.seconds(scenario)).reduce(f64::min);
+    match scenario.rules.format {
+        Format::Best(_) => best.unwrap_or(2.0 * race_time(laps, scenario)),
+        Format::Mean | Format::Total(_) => race_time(laps, scenario),
+    }
 }
 
 impl Sheet {
     pub(super) fn new(entrant: &Entrant, scenarios: &[Scenario], starts: usize, known: KnownLaps) -> Self {
         let reset_s = RESTART_S + scenarios.iter().map(|scenario| scenario.penalty_s).fold(0.0, f64::max);
-        let (times, has_file) = (Times::new(scenarios.len(), reset_s), entrant.loader.is_some());
-        Self { withdrawn: None, times, has_file, scenarios: scenarios.into(), starts, laps: Vec::new(), known }
+        let laps = scenarios.first().map_or(1, |scenario| scenario.rules.format.laps());
+        Self {
+            withdrawn: None,
+            times: Times::new(scenarios.len(), reset_s).of_drives(laps),
+            other_speeds: Vec::new(),
+            conditions: Vec::new(),
+            has_file: entrant.loader.is_some(),
+            scenarios: scenarios.into(),
+            starts,
+            drives: Vec::new(),
+            known,
+        }
+    }
+
+    pub(super) fn into_known(self) -> KnownLaps {
+        self.known
+    }
+
+    /// What it raced under.
+    pub fn rules(&self) -> Rules {
+        self.scenarios.first().map(|scenario| scenario.rules).unwrap_or_default()
+    }
+
+    /// This sheet, and then those of its other speeds.
+    pub(crate) fn at_each_speed(&self) -> impl Iterator<Item = &Self> + Clone {
+        std::iter::once(self).chain(&self.other_speeds)
     }
 
     /// Whether it could drive another lap.
@@ -55,13 +92,24 @@ impl Sheet {
 
     /// Every lap that counts, trial after trial.
     pub fn laps(&self) -> impl Iterator<Item = (&Scenario, &Lap)> {
-        self.scenarios.iter().cycle().zip(&self.laps)
+        self.drives().flat_map(|(scenario, laps)| laps.iter().map(move |lap| (scenario, lap)))
     }
 
-    fn trial(&self, trial: usize) -> impl Iterator<Item = (&Scenario, Start, Option<&Lap>)> {
+    pub(super) fn drives(&self) -> impl Iterator<Item = (&Scenario, &[Lap])> {
+        self.scenarios.iter().cycle().zip(self.drives.iter().map(Vec::as_slice))
+    }
+
+    fn trial(&self, trial: usize) -> impl Iterator<Item = (&Scenario, Start, Option<&[Lap]>)> {
         self.scenarios.iter().map(move |scenario| {
-            let start = Start { reverse: scenario.reverse, fraction: start_fraction(trial, self.starts) };
-            (scenario, start, self.known.get(&scenario.course).into_iter().flatten().find(|lap| lap.start == start))
+            let start = match scenario.rules.format {
+                Format::Mean => {
+                    Start { reverse: scenario.reverse, fraction: start_fraction(trial, self.starts), trial: 0 }
+                }
+                _ => Start { reverse: scenario.reverse, fraction: 0.0, trial: trial as u32 },
+            };
+            let mut known =
+                self.known.get(&scenario.course).into_iter().flat_map(|laps| laps.chunk_by(|a, b| a.start == b.start));
+            (scenario, start, known.find(|laps| laps[0].start == start))
         })
     }
 
@@ -81,11 +129,11 @@ impl Sheet {
     pub(super) fn learn(
         &mut self,
         trials: &[(Scenario, Start)],
-        laps: Vec<Lap>,
+        laps: Vec<Vec<Lap>>,
         changed: impl Fn(&str, &[Lap]) -> Result<()>,
     ) -> Result<()> {
         for ((scenario, _), lap) in trials.iter().zip(laps) {
-            self.known.entry(scenario.course.clone()).or_default().push(lap);
+            self.known.entry(scenario.course.clone()).or_default().extend(lap);
         }
         let was_driven = |course: &str| trials.iter().any(|(scenario, _)| scenario.course == course);
         self.known.iter().filter(|(course, _)| was_driven(course)).try_for_each(|(course, laps)| changed(course, laps))
@@ -93,15 +141,17 @@ impl Sheet {
 
     /// Makes the first `trials` count, as far as they are known.
     pub(super) fn count(&mut self, trials: usize) {
-        self.laps.truncate(trials * self.scenarios.len());
+        self.drives.truncate(trials * self.scenarios.len());
         self.times.truncate(trials);
         for trial in self.times.trials()..trials {
-            let Some(laps) = self.trial(trial).map(|(.., lap)| lap.cloned()).collect::<Option<Vec<Lap>>>() else {
+            let Some(laps) = self.trial(trial).map(|(.., lap)| lap.map(Vec::from)).collect::<Option<Vec<Vec<Lap>>>>()
+            else {
                 break;
             };
-            for (scenario, lap) in self.scenarios.iter().zip(laps) {
-                self.times.push(lap.race_time(scenario), lap.seconds(scenario));
-                self.laps.push(lap);
+            for (scenario, laps) in self.scenarios.iter().zip(laps) {
+                let driving_s = mean(laps.iter().map(|lap| lap.seconds(scenario))).unwrap_or_default();
+                self.times.push(result(&laps, scenario), driving_s.min(result(&laps, scenario)));
+                self.drives.push(laps);
             }
         }
     }
@@ -111,55 +161,17 @@ impl Sheet {
         self.by_scenario(0..self.starts)
     }
 
-    /// The same for all later laps.
+    /// The same for all later laps, at every speed and under each condition.
     pub(crate) fn final_laps(&self) -> Vec<(&Scenario, Vec<(usize, &Lap)>)> {
-        self.by_scenario(self.starts..usize::MAX)
+        let later = self.at_each_speed().flat_map(|sheet| sheet.by_scenario(self.starts..usize::MAX));
+        later.chain(self.conditions.iter().flat_map(Self::heats)).filter(|(_, laps)| !laps.is_empty()).collect()
     }
 
     fn by_scenario(&self, trials: Range<usize>) -> Vec<(&Scenario, Vec<(usize, &Lap)>)> {
-        let laps_of = |at: usize| self.laps.iter().skip(at).step_by(self.scenarios.len()).enumerate();
+        let drives = |at: usize| self.drives.iter().skip(at).step_by(self.scenarios.len()).enumerate();
+        let laps_of = |at: usize| drives(at).flat_map(|(trial, laps)| laps.iter().map(move |lap| (trial, lap)));
         let wanted = |at: usize| laps_of(at).filter(|(trial, _)| trials.contains(trial)).collect();
         self.scenarios.iter().enumerate().map(|(at, scenario)| (scenario, wanted(at))).collect()
-    }
-
-    /// From all of its laps.
-    pub fn scores(&self) -> LapScores {
-        let laps: Vec<_> = self.laps().collect();
-        if laps.is_empty() {
-            return LapScores::default();
-        }
-        let clean: Vec<_> = self.laps().filter(|(_, lap)| lap.is_clean()).collect();
-        let later = laps.get(self.starts * self.scenarios.len()..).unwrap_or_default();
-        let cars = std::collections::BTreeSet::from_iter(self.scenarios.iter().map(|scenario| scenario.car.name()));
-        let interval = self.times.interval();
-        LapScores {
-            laps: Some(laps.len()),
-            race_time: Some(rounded(self.times.mean())),
-            race_time_low: interval.map(|[low, _]| rounded(low)),
-            race_time_high: interval.map(|[_, high]| rounded(high)),
-            clean_laps: average(&laps, |_, lap| lap.is_clean().into()),
-            lap_time: average(&clean, |scenario, lap| lap.seconds(scenario)),
-            progress: average(&laps, |_, lap| lap.progress),
-            resets: average(&laps, |_, lap| lap.resets.into()),
-            final_time: average(later, |scenario, lap| lap.race_time(scenario)),
-            car: Some(Vec::from_iter(cars).join("+")),
-        }
-    }
-
-    /// On each track. Empty with only one.
-    pub fn by_track(&self) -> Vec<TrackScores> {
-        let mut tracks: Vec<&String> = self.scenarios.iter().map(|scenario| &scenario.track).collect();
-        tracks.dedup();
-        let scores = |track: &&String| {
-            let laps: Vec<_> = self.laps().filter(|(scenario, _)| scenario.track == **track).collect();
-            Some(TrackScores {
-                track: (*track).clone(),
-                laps: laps.len(),
-                race_time: average(&laps, |scenario, lap| lap.race_time(scenario))?,
-                clean_laps: average(&laps, |_, lap| lap.is_clean().into())?,
-            })
-        };
-        if tracks.len() > 1 { tracks.iter().filter_map(scores).collect() } else { Vec::new() }
     }
 }
 

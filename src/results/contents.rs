@@ -76,6 +76,9 @@ pub(crate) struct Contents {
     /// The steps of the pick, and of those that would follow it if it were gone.
     #[serde(default)]
     pub ranking: Vec<Option<u64>>,
+    /// The steps that did best with every speed multiplied, and by what.
+    #[serde(default)]
+    pub factors: Vec<(Option<u64>, f64)>,
 }
 
 impl Contents {
@@ -95,7 +98,13 @@ impl Contents {
         let is_judged =
             |row: &&Row| summary.recommended.is_some() && (summary.race.is_none() || row.driven.laps.is_some());
         let ranking = ranked.filter(is_judged).map(|row| row.step).collect();
-        Self { subject, ranking, rows: summary.checkpoints.iter().map(row).collect() }
+        let is_scaled = |speed: &f64| *speed != 1.0 && !summary.race.as_ref().is_some_and(Race::is_physical);
+        let factors = summary
+            .checkpoints
+            .iter()
+            .filter_map(|row| Some((row.step, row.driven.speed.filter(is_scaled)?)))
+            .collect();
+        Self { subject, ranking, factors, rows: summary.checkpoints.iter().map(row).collect() }
     }
 
     /// How many of its rows `new` does not carry on.

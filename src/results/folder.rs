@@ -64,6 +64,8 @@ pub(crate) struct Snapshot {
     pub run: SavedRun,
     /// The steps of the pick, and of those that would follow it.
     pub ranking: Vec<Option<u64>>,
+    /// The steps that did best with every speed multiplied, and by what.
+    pub factors: Vec<(Option<u64>, f64)>,
     pub store: Store,
 }
 
@@ -76,11 +78,10 @@ impl Snapshot {
         let (contents, ledger) = (Publisher::read(results)?.contents, read_ledger(results)?);
         let store = read_store(results, &ledger, &mut Vec::new());
         let problem = "has no run's table; if it is a race between models, name the winner's own file or run";
-        let shown = contents.and_then(|table| {
-            Some((ledger.runs.into_iter().find(|run| run.id == table.subject.run_id)?, table.ranking))
-        });
+        let shown = contents
+            .and_then(|table| Some((ledger.runs.into_iter().find(|run| run.id == table.subject.run_id)?, table)));
         shown
-            .map(|(run, ranking)| Some(Self { run, ranking, store }))
+            .map(|(run, table)| Some(Self { run, ranking: table.ranking, factors: table.factors, store }))
             .ok_or_else(|| Error::input(results.display(), problem))
     }
 }

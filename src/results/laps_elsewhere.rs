@@ -136,10 +136,15 @@ fn trace(table: &Table) -> Result<Vec<Option<f64>>, Problem> {
         table.number(row, column + row.cells.len().saturating_sub(table.rows[0].cells.len()))
     };
     let rows: Vec<&Line> = table.body().collect();
+    let is_under_way = |row: &Line| row.cells.iter().any(|cell| cell.trim() == "in_progress");
+    // A flying lap's first row is a step after the line, which the lap before it crossed without ending the drive.
+    let mut crossed = None;
     let lap = |rows: &[&Line]| {
         let (first, last) = (rows[0], rows[rows.len() - 1]);
-        let seconds = number(last, time)?.zip(number(first, time)?).map(|(end, start)| end - start);
-        Ok(if number(last, progress)? >= Some(100.0) { seconds } else { None })
+        let start = crossed.take().filter(|_| is_under_way(first)).or(number(first, time)?);
+        let end = if number(last, progress)? >= Some(100.0) { number(last, time)? } else { None };
+        crossed = end.filter(|_| is_under_way(last));
+        Ok(end.zip(start).map(|(end, start)| end - start))
     };
     rows.chunk_by(|a, b| a.cell(episode) == b.cell(episode)).map(lap).collect()
 }

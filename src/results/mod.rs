@@ -43,6 +43,9 @@ pub(crate) mod names {
     pub(crate) const LAPS: &str = "laps.csv";
     pub(crate) const FINAL: &str = "final.csv";
     pub(crate) const TRACKS: &str = "tracks.csv";
+    pub(crate) const SPEEDS: &str = "speeds.csv";
+    pub(crate) const SPEEDS_PLOT: &str = "speeds.png";
+    pub(crate) const CONDITIONS: &str = "conditions.csv";
     pub(crate) const REPORT: &str = "report.html";
     pub(crate) const REPLAY: &str = "replay.gif";
     /// A track map for each leader.

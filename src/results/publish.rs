@@ -25,7 +25,7 @@ const MANIFEST: &str = "published.json";
 /// The most checkpoints whose new rows are held in memory.
 const MAX_APPENDED: usize = 16;
 /// The summary is written first and moved last, since it is what says whose the other files are.
-const PUBLISHED: [&str; 10] = [
+const PUBLISHED: [&str; 12] = [
     names::SUMMARY,
     names::PREDICTIONS,
     names::GROUPS,
@@ -35,6 +35,8 @@ const PUBLISHED: [&str; 10] = [
     names::LAPS,
     names::FINAL,
     names::TRACKS,
+    names::SPEEDS,
+    names::CONDITIONS,
     names::SCORES,
 ];
 
@@ -228,7 +230,9 @@ impl ResultsFolder {
             names::PREDICTIONS => tables.stills.is_some(),
             names::PLOT => summary.run.id != RunInfo::LEAGUE,
             names::LAPS => summary.race.is_some(),
-            names::FINAL => summary.checkpoints.iter().any(|row| row.driven.final_time.is_some()),
+            names::FINAL => tables.sheets.iter().any(|sheet| !sheet.final_laps().is_empty()),
+            names::SPEEDS => summary.details.iter().any(|saved| !saved.speeds.is_empty()),
+            names::CONDITIONS => !summary.conditions().is_empty(),
             names::TRACKS => summary.details.iter().any(|saved| !saved.tracks.is_empty()),
             names::SUMMARY | names::SCORES => true,
             _ => extra.is_some(),
@@ -248,11 +252,17 @@ impl ResultsFolder {
             names::GROUPS => csv::details(file, summary, |saved| &saved.detail.groups),
             names::STRESS => csv::details(file, summary, |saved| &saved.detail.stress),
             names::TRACKS => csv::details(file, summary, |saved| &saved.tracks),
+            names::SPEEDS => csv::details(file, summary, |saved| &saved.speeds),
+            names::CONDITIONS => csv::details(file, summary, |saved| &saved.conditions),
             names::PLOT => file.write_all(&png(&plot::run(&Curve::of_summary(summary), plot::WIDE).image())),
             names::STRESS_PLOT => {
                 plot::stress(summary, plot::WIDE).map_or(Ok(()), |figure| file.write_all(&png(&figure.image())))
             }
-            names::LAPS => csv::laps(file, summary, tables.sheets.iter().map(|sheet| sheet.heats())),
+            names::LAPS => csv::laps(
+                file,
+                summary,
+                tables.sheets.iter().map(|sheet| sheet.at_each_speed().flat_map(Sheet::heats).collect()),
+            ),
             names::FINAL => csv::laps(file, summary, tables.sheets.iter().map(|sheet| sheet.final_laps())),
             names::SCORES => csv::scores(file, summary),
             _ => file.write_all(extra.unwrap_or_default()),

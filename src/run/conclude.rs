@@ -59,9 +59,13 @@ impl Session {
             run.picks.iter().find(|other| raced.as_ref().is_some_and(|raced| !raced.race.asks_as(&other.race)));
 
         let (job, within) = (&self.job, findings.side_table.clone().unwrap_or_default());
-        let rows = Vec::from_iter(
-            entries.iter().map(|entry| (&entry.row, entry.is_available, entry.sheet.map(Sheet::scores))),
-        );
+        let rows = Vec::from_iter(entries.iter().map(|entry| {
+            (
+                &entry.row,
+                entry.is_available,
+                entry.sheet.map(|sheet| (sheet.scores(), sheet.by_speed(), sheet.by_condition())),
+            )
+        }));
         let digest = files::digest(&(
             (env!("CARGO_PKG_VERSION"), job.engine.name(), job.settings, &findings.notes, &failed),
             (&run.id, &run.name, &run.location, run.trainer.findings(), &findings.setup, rows, outputs),
@@ -119,7 +123,13 @@ impl Session {
                 StillsTables { layout, predictions }
             });
             let sheets = Vec::from_iter(entries.iter().filter_map(|entry| entry.sheet));
-            let mut extras = lap_files(&self.folder, &summary, &sheets, job.laps.traces)?;
+            let mut extras = lap_files(
+                &self.folder,
+                &summary,
+                &sheets,
+                job.laps.traces,
+                &vec![findings.setup.description.as_bytes(); sheets.len()],
+            )?;
             if has_report {
                 extras.push(live_report(self.folder.path(), &summary, &extras));
             }

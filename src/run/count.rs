@@ -30,7 +30,7 @@ impl Session {
         outcome: &mut Outcome,
     ) -> Result<Option<Plateau>> {
         let (Some((plan, sheets)), Some(run)) = (&findings.race, self.folder.runs().last()) else { return Ok(None) };
-        let race = files::digest(&(&plan.race.venues, plan.race.penalty, &findings.setup.spec));
+        let race = files::digest(&(&plan.race.venues, plan.race.penalty, plan.race.format, &findings.setup.spec));
         let mut training = run.training.clone().unwrap_or(Training { race, ..Training::default() });
         let is_new = |at: usize| {
             self.watching.as_ref().is_some_and(|watch| watch.arrivals.contains(&findings.field[at].saved.fingerprint))
@@ -61,11 +61,11 @@ impl Session {
             if self.watching.is_some() { findings.field[at].clone() } else { findings.field[at].without_file() }
         }));
         let schedule = Schedule { starts, gives_up: true, budget: Some(0) };
-        let (own, _) = self.race(&Vec::from_iter(&counted), &findings.setup, plan, schedule, observer)?;
+        let (own, _) = self.race(&Vec::from_iter(&counted), &findings.setup, plan, Some(schedule), observer)?;
         let entry = |(&at, own): (&usize, &Sheet)| {
             let sheet = if own.times.laps() > 0 { own } else { &sheets[at] };
             let (times, step) = (sheet.times.first(starts), findings.field[at].saved.step?);
-            let is_clean = sheet.laps().take(times.laps()).any(|(_, lap)| lap.is_clean());
+            let is_clean = sheet.laps().take(times.laps() * plan.race.format.laps()).any(|(_, lap)| lap.is_clean());
             (times.laps() > 0).then_some((Entry { step, times, is_clean }, is_new(at)))
         };
         let (mut entries, are_new): (Vec<Entry>, Vec<bool>) = places.iter().zip(&own).filter_map(entry).unzip();

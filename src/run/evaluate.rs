@@ -85,6 +85,7 @@ impl Events for Recorder<'_> {
 pub(super) struct SavedRace<'a> {
     pub entrants: &'a [Entrant<'a>],
     pub scenarios: Vec<&'a [Scenario]>,
+    pub speeds: &'a [f64],
     pub schedule: Schedule,
     /// How long its final may go on for now.
     pub time: Option<Duration>,
@@ -94,10 +95,12 @@ impl SavedRace<'_> {
     /// Also gives a sentence for each saved record that is damaged.
     pub(super) fn run(&self, folder: &ResultsFolder, observer: &dyn Observer) -> Result<(Vec<Sheet>, Vec<String>)> {
         let mut notes = Vec::new();
-        let known =
-            self.entrants.iter().zip(&self.scenarios).map(|(entrant, own)| folder.known_laps(entrant, own, &mut notes));
+        let recall = &mut |entrant: &Entrant, own: &[Scenario]| folder.known_laps(entrant, own, &mut notes);
         let recorder = Recorder { folder, observer, time: self.time, started: OnceLock::new() };
-        Ok((race::race(self.entrants, &self.scenarios, &self.schedule, known.collect(), &recorder)?, notes))
+        Ok((
+            race::race_at_speeds(self.entrants, &self.scenarios, self.speeds, &self.schedule, recall, &recorder)?,
+            notes,
+        ))
     }
 }
 
@@ -157,13 +160,14 @@ impl Session {
         Ok(())
     }
 
-    /// Gives a sheet for each of `field`, and a sentence for each saved record that is damaged.
+    /// Gives a sheet for each of `field`, and a sentence for each saved record that is damaged. `trials` asks for
+    /// those laps alone, at the heats' speed, in place of the plan's race.
     pub(super) fn race(
         &self,
         field: &[&Located],
         setup: &Setup,
         plan: &Plan,
-        schedule: Schedule,
+        trials: Option<Schedule>,
         observer: &dyn Observer,
     ) -> Result<(Vec<Sheet>, Vec<String>)> {
         let controls = Entrant::controls_of(&setup.spec, &Description::parse("", setup.description.as_bytes())?);
@@ -172,10 +176,11 @@ impl Session {
             fingerprint: one.saved.fingerprint.clone(),
             controls,
             size: one.size(),
-            loader: one.is_available().then(|| Box::new(|| one.load(setup)) as Loader),
+            loader: one.is_available().then(|| std::sync::Arc::new(|| one.load(setup)) as Loader),
         }));
         let (scenarios, time) =
             (vec![&plan.scenarios[..]; entrants.len()], self.watching.as_ref().and_then(|watch| watch.final_time));
-        SavedRace { entrants: &entrants, scenarios, schedule, time }.run(&self.folder, observer)
+        let (speeds, schedule) = trials.map_or((&plan.race.speeds[..], plan.schedule), |trials| (&[], trials));
+        SavedRace { entrants: &entrants, scenarios, speeds, schedule, time }.run(&self.folder, observer)
     }
 }

@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 use bytes::Bytes;
 
 use super::copy::Companions;
+use crate::model::dialect::metadata::with_speeds_times;
 use crate::model::{Description, Descriptions, Model};
 use crate::results::store::{MAX_FILE_BYTES, Role, id_of};
 use crate::results::{SavedCheckpoint, Snapshot, location};
@@ -71,6 +72,12 @@ impl WholeCheckpoint {
         }
     }
 
+    pub(crate) fn multiply_speeds(&mut self, factor: f64) {
+        let (name, bytes) = self.of_role(Role::Description).pop().unwrap_or_default();
+        self.describe(&name, &with_speeds_times(&bytes, factor));
+        self.notes.push(format!("Every speed in the metadata is multiplied by {factor}."));
+    }
+
     fn describe(&mut self, name: &str, description: &[u8]) {
         self.files.retain(|(_, role, _)| *role != Role::Description);
         self.files.push((name.into(), Role::Description, description.to_vec().into()));
@@ -114,7 +121,7 @@ impl WholeCheckpoint {
 
     /// `named` is the run's source, if the user gave that.
     fn in_results(results: Snapshot, step: Option<u64>, named: Option<Source>, open: Opener) -> Result<Self> {
-        let Snapshot { run: saved_run, ranking, store } = &results;
+        let Snapshot { run: saved_run, ranking, factors, store } = &results;
         let (folder, setup) = (store.results.display().to_string(), &saved_run.setup);
         let raced = Description::parse(&setup.description_name, setup.description.as_bytes())?;
         let wanted: Vec<&SavedCheckpoint> = match step {
@@ -167,6 +174,13 @@ impl WholeCheckpoint {
                 );
             }
             found.settle_description(&raced, step.is_none());
+            if let Some(&(_, factor)) = factors.iter().find(|(raced, _)| step.is_none() && *raced == saved.step) {
+                found.multiply_speeds(factor);
+                found.notes.push(
+                    "That is the speed that it won at. For its speeds as they were saved, add --checkpoint STEP."
+                        .into(),
+                );
+            }
             return Ok(found);
         }
         let gone = if step.is_some() {

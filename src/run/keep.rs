@@ -243,10 +243,10 @@ impl Session {
             .unwrap_or(0);
         let mut schedule = Schedule { gives_up: false, budget: Some(0), ..plan.schedule };
         while held.len() > 2 * needed {
-            let (sheets, _) = self.race(&held, &findings.setup, plan, schedule, observer)?;
+            let (sheets, _) = self.race(&held, &findings.setup, plan, Some(schedule), observer)?;
             let times: Vec<Option<&Times>> =
                 sheets.iter().map(|sheet| (sheet.times.trials() == schedule.starts).then_some(&sheet.times)).collect();
-            let is_last = schedule.starts * plan.scenarios.len() >= MOST_LAPS;
+            let is_last = schedule.starts * plan.scenarios.len() * plan.race.format.laps() >= MOST_LAPS;
             let (mut stay, mut go) = (Vec::<(&Times, String)>::new(), HashSet::new());
             for (at, ours) in Standings::of(&times).order.into_iter().filter_map(|at| Some((at, times[at]?))) {
                 let (id, store) = (held[at].saved.id(), &mut *lock(store));

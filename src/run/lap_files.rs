@@ -7,9 +7,10 @@ use rayon::prelude::*;
 
 use crate::metrics::curve::Curve;
 use crate::metrics::summary::Summary;
+use crate::model::dialect::metadata;
 use crate::output::html::{self, Evidence, RunReport};
 use crate::output::track::Stint;
-use crate::output::{png, replay, trace, track};
+use crate::output::{plot, png, replay, trace, track};
 use crate::race::Sheet;
 use crate::results::{ResultsFolder, names};
 use crate::{Result, files};
@@ -26,12 +27,14 @@ pub(super) fn stem(name: &str) -> String {
         .into()
 }
 
-/// Each file's path in the results folder, and its contents. `sheets` has one for each row, or none.
+/// Each file's path in the results folder, and its contents. `sheets` has one for each row, or none, and
+/// `descriptions` has the metadata of each.
 pub(super) fn lap_files(
     folder: &ResultsFolder,
     summary: &Summary,
     sheets: &[&Sheet],
     traces: bool,
+    descriptions: &[&[u8]],
 ) -> Result<Vec<(String, Vec<u8>)>> {
     let Some(race) = &summary.race else { return Ok(Vec::new()) };
     let driven = Vec::from_iter(summary.order().into_iter().filter(|&at| sheets[at].times.laps() > 0));
@@ -39,7 +42,14 @@ pub(super) fn lap_files(
     let wanted: Vec<(usize, bool)> = driven.first().map(|&at| (at, true)).into_iter().chain(maps).collect();
     let key = |&(at, is_replay): &(usize, bool)| {
         let laps = Vec::from_iter(sheets[at].heats().into_iter().map(|(_, laps)| laps));
-        files::digest(&(env!("CARGO_PKG_VERSION"), race.id(), &summary.checkpoints[at].checkpoint, laps, is_replay))
+        files::digest(&(
+            env!("CARGO_PKG_VERSION"),
+            race.id(),
+            &summary.checkpoints[at].checkpoint,
+            sheets[at].rules().speed,
+            laps,
+            is_replay,
+        ))
     };
     let keys: Vec<u64> = wanted.iter().map(key).collect();
     let picture = |(&(at, is_replay), &key): (&(usize, bool), &u64)| {
@@ -57,8 +67,15 @@ pub(super) fn lap_files(
         folder.keep_pictures(&keys);
     }
 
+    if let Some(figure) = plot::speeds(summary, plot::WIDE) {
+        contents.push((names::SPEEDS_PLOT.into(), png(&figure.image())));
+    }
+
     for &at in if traces { &driven[..] } else { &[] } {
         let root = format!("{}/{}", names::TRACES, stem(&summary.checkpoints[at].checkpoint));
+        let factor = if race.is_physical() { 1.0 } else { sheets[at].rules().speed };
+        contents
+            .push((format!("{root}/model/{}", metadata::NAME), metadata::with_speeds_times(descriptions[at], factor)));
         for stint in Stint::heats(sheets[at]) {
             let (scenario, (table, metrics)) = (stint.scenario, trace::files(&stint));
             let name = stem(&format!("{}-{}-{}.trace", scenario.track, scenario.direction(), scenario.car.name()));

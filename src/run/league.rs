@@ -9,9 +9,10 @@ use super::plan::Plan;
 use super::summarise::{Entry, Raced, summarise};
 use super::{Job, LapOptions, Observer, Outcome, ResultsFolder};
 use crate::metrics::summary::{Failure, Row, RunInfo, Summary};
+use crate::model::dialect::metadata::Metadata;
 use crate::model::{Description, Descriptions, Model, ModelCache};
 use crate::policy::CameraFormat;
-use crate::race::{self, Entrant, Events, KnownLaps, Loader, Sheet, Worlds, metadata_version};
+use crate::race::{self, Entrant, Events, KnownLaps, Loader, Sheet, Worlds, drivable};
 use crate::results::{SavedCheckpoint, Tables};
 use crate::source::{Checkpoint, Kind, RunSettings, Source};
 use crate::{Error, Result, distinct, files};
@@ -37,7 +38,8 @@ struct Origin {
     row: Row,
     /// Its file, and whether it has its `.ckpt` files.
     whereabouts: (String, bool),
-    metadata_version: f64,
+    metadata: Metadata,
+    description: Vec<u8>,
     run_name: String,
     location: String,
     settings: RunSettings,
@@ -53,10 +55,9 @@ impl League {
         let (source, descriptions) = &*shared;
         for checkpoint in &run.checkpoints {
             let read = Model::load(source, checkpoint, descriptions).and_then(|model| {
-                Ok((metadata_version(&model.description).map_err(|problem| model.blame(problem))?, model))
+                Ok((drivable(&model.description).map_err(|problem| model.blame(problem))?.clone(), model))
             });
-            let Ok((metadata_version, model)) = read.map_err(|error| self.failed.push((checkpoint.clone(), error)))
-            else {
+            let Ok((metadata, model)) = read.map_err(|error| self.failed.push((checkpoint.clone(), error))) else {
                 continue;
             };
             let base = match (source.kind(), run.checkpoints.len()) {
@@ -67,10 +68,10 @@ impl League {
             let name = names.find(|name| self.entrants.iter().all(|other| other.name != *name)).unwrap_or_default();
             let loader: Loader = if source.kind() == Kind::Folder {
                 let (shared, checkpoint) = (shared.clone(), checkpoint.clone());
-                Box::new(move || Model::load(&shared.0, &checkpoint, &shared.1))
+                Arc::new(move || Model::load(&shared.0, &checkpoint, &shared.1))
             } else {
                 let (cache, held) = (self.cache.clone(), self.cache.hold(&model)?);
-                Box::new(move || cache.load(&held))
+                Arc::new(move || cache.load(&held))
             };
             let row = Row { checkpoint: name.clone(), step: checkpoint.step, ..SavedCheckpoint::of(&model).row() };
             let (run_name, location) = (run.name.clone(), source.locate(&run.folder));
@@ -78,7 +79,8 @@ impl League {
                 checkpoint: checkpoint.clone(),
                 row,
                 whereabouts: run.whereabouts(source, checkpoint),
-                metadata_version,
+                metadata,
+                description: model.description.bytes.clone(),
                 run_name,
                 location,
                 settings: settings.clone(),
@@ -105,6 +107,9 @@ impl League {
                 );
             }
         }
+        if distinct(own.iter().map(|own| own.continuous_laps.as_ref().map(|laps| laps.value))).len() > 1 {
+            shared.continuous_laps = None;
+        }
         if distinct(own.iter().map(|own| own.evaluated_on.as_ref().map(|track| &track.value))).len() > 1 {
             shared.evaluated_on = None;
         }
@@ -123,7 +128,7 @@ impl League {
         }
         let mut worlds = Worlds::default();
         let plan = |(origin, own): (&Origin, RunSettings)| {
-            options.plan(origin.metadata_version, &RunSettings { classic: own.classic, ..shared.clone() }, &mut worlds)
+            options.plan(&origin.metadata, &RunSettings { classic: own.classic, ..shared.clone() }, &mut worlds)
         };
         self.origins.iter().zip(own).map(plan).collect()
     }
@@ -133,7 +138,14 @@ impl League {
         let plans = self.plans(options)?;
         let Some(first) = plans.first() else { return Ok(Vec::new()) };
         let scenarios = Vec::from_iter(plans.iter().map(|plan| &plan.scenarios[..]));
-        race::race(&self.entrants, &scenarios, &first.schedule, vec![KnownLaps::new(); plans.len()], events)
+        race::race_at_speeds(
+            &self.entrants,
+            &scenarios,
+            &first.race.speeds,
+            &first.schedule,
+            &mut |_, _| KnownLaps::new(),
+            events,
+        )
     }
 
     /// Races them with the laps saved in `folder`, and publishes the leaderboard there.
@@ -144,7 +156,8 @@ impl League {
         let scenarios = plans.iter().map(|plan| &plan.scenarios[..]).collect();
         let sheets;
         (sheets, outcome.notes) =
-            SavedRace { entrants: &self.entrants, scenarios, schedule: *schedule, time: None }.run(folder, observer)?;
+            SavedRace { entrants: &self.entrants, scenarios, speeds: &race.speeds, schedule: *schedule, time: None }
+                .run(folder, observer)?;
         let mut entries = Vec::new();
         for (origin, sheet) in self.origins.iter().zip(&sheets) {
             outcome.failed.extend(sheet.withdrawn.clone().map(|error| (origin.checkpoint.clone(), error)));
@@ -180,7 +193,9 @@ impl League {
             (pick.file, pick.has_ckpt) = origin.map(|origin| origin.whereabouts.clone()).unzip();
         }
         let sheets = Vec::from_iter(entries.iter().filter_map(|entry| entry.sheet));
-        let extras = lap_files(folder, &summary, &sheets, job.laps.traces)?;
+        let raced = self.origins.iter().filter(|origin| entries.iter().any(|entry| entry.row == origin.row));
+        let descriptions = Vec::from_iter(raced.map(|origin| &origin.description[..]));
+        let extras = lap_files(folder, &summary, &sheets, job.laps.traces, &descriptions)?;
         let tables = Tables { summary: &summary, digest: 0, stills: None, sheets: &sheets, extras };
         outcome.blocked = folder.publish(Path::new(""), &tables, &mut outcome.notes)?;
         Ok(Outcome { summary: Some(summary), ..outcome })

@@ -3,7 +3,10 @@
 use std::path::{Path, PathBuf};
 
 use crate::metrics::summary::{Purpose, Race, RaceSettings, Venue};
+use crate::model::dialect::metadata::Metadata;
+use crate::race::Format;
 use crate::race::{Scenario, Schedule, Worlds};
+use crate::sim::episode::RUN_UP_M;
 use crate::sim::vehicle::Car;
 use crate::sim::world::{Catalogue, Track};
 use crate::source::{Direction, Origin, OwnTrack, RunSettings, Shell, Sourced};
@@ -14,6 +17,8 @@ const HEATS_M: f64 = 150.0;
 /// Fewer laps than the first can't show that one checkpoint is ahead.
 const DEFAULT_STARTS: [usize; 2] = [4, 8];
 const DEFAULT_PENALTY_S: f64 = 3.0;
+/// Laps after the heats. A physical race has long heats, at several speeds.
+const PHYSICAL_BUDGET: usize = 200;
 const MAX_TRACKS: usize = 16;
 
 /// Whether laps are driven.
@@ -39,7 +44,13 @@ pub struct LapOptions {
     pub worlds: Option<PathBuf>,
     /// Which way round.
     pub direction: Option<Direction>,
-    /// Laps of the heats for each track and direction. By default about 150 m, and less for a hopeless checkpoint.
+    /// What counts. By default, what the run's evaluation has, or else single laps.
+    pub format: Option<Format>,
+    /// Factors on every action's speed, to race the leaders at. For the physical car they are its top speeds, in m/s.
+    pub speeds: Vec<f64>,
+    /// Whether to race with the physical car's controls, under varied light, floors, grip and delay.
+    pub physical: bool,
+    /// Trials of the heats for each track and direction. By default about 150 m, and less for a hopeless checkpoint.
     pub starts: Option<usize>,
     /// The most laps, in all, after the heats.
     pub budget: Option<usize>,
@@ -208,11 +219,19 @@ impl LapOptions {
         self.direction.map(given).or_else(evaluated).or_else(trained).unwrap_or(usual(Direction::Forward))
     }
 
-    pub(super) fn plan(&self, metadata_version: f64, own: &RunSettings, worlds: &mut Worlds) -> Result<Plan> {
-        let mut notes = own.notes.clone();
-        let known = self.known_tracks(own, &mut notes)?;
+    pub(super) fn plan(&self, metadata: &Metadata, own: &RunSettings, worlds: &mut Worlds) -> Result<Plan> {
+        let (metadata_version, mut notes) = (metadata.version, own.notes.clone());
+        let (format, speeds) = (self.format(own), self.speeds()?);
+        let rules = self.rules(format.value, &speeds);
+        notes.extend(self.clamping(&metadata.space, &speeds));
+        let mut known = self.known_tracks(own, &mut notes)?;
+        if self.physical && known.is_none() {
+            notes.push("No track is known, so a built-in one stands in. Name the event's with --track.".into());
+            known = Some(usual(Track::builtin()[..1].into()));
+        }
         let traffic = own.traffic.as_ref().filter(|traffic| traffic.value);
         let purpose = match (&known, traffic) {
+            _ if self.physical => Purpose::Physical,
             (None, _) => Purpose::AllRounder,
             (_, Some(_)) => Purpose::EmptyTrack,
             _ => Purpose::YourRace,
@@ -220,7 +239,7 @@ impl LapOptions {
         if let Some(source) = traffic.and_then(|traffic| traffic.source.as_ref()) {
             notes.push(format!("By {source}, the run's race has obstacles or other cars. These laps have none."));
         }
-        if metadata_version < 3.0 {
+        if metadata_version < 3.0 && !self.physical {
             notes.push(format!(
                 "Metadata version {metadata_version} has an older car. Its wheels and camera are the simulator's, but its \
                  grip and steering are a later car's."
@@ -249,7 +268,7 @@ impl LapOptions {
             for &car in &cars.value {
                 let ways = [(false, Direction::Reverse), (true, Direction::Forward)];
                 for (reverse, _) in ways.into_iter().filter(|&(_, other_way)| direction != other_way) {
-                    scenarios.push(worlds.scenario(track, car, reverse, penalty.value)?.with_latency(self.latency_ms));
+                    scenarios.push(worlds.scenario(track, car, reverse, penalty.value)?.under(rules));
                 }
                 let id = scenarios[scenarios.len() - 1].course.clone();
                 venues.push(Venue { track: track.name.clone(), car, id, direction: Some(direction) });
@@ -258,8 +277,17 @@ impl LapOptions {
         let trial_m: f64 = scenarios.iter().map(|scenario| scenario.route.centre.length()).sum();
         let fewest =
             DEFAULT_STARTS[0].div_ceil(scenarios.len()).max(if purpose == Purpose::AllRounder { 1 } else { 2 });
-        let starts =
-            self.starts.unwrap_or(((HEATS_M / trial_m).round() as usize).clamp(fewest, DEFAULT_STARTS[1])).max(1);
+        let laps = ((HEATS_M / trial_m).round() as usize).clamp(fewest, DEFAULT_STARTS[1]);
+        let trials = (laps as f64 / format.value.laps() as f64).round() as usize;
+        let starts = self.starts.unwrap_or(trials.max(fewest.min(2))).max(1);
+        for open in scenarios.chunk_by(|a, b| a.track == b.track).map(|same| &same[0]).filter(|one| !one.route.closed) {
+            notes.push(format!(
+                "{} has two ends. Each lap begins from rest in its first {RUN_UP_M} m, and is {:.1} m of its {:.1} m.",
+                open.track,
+                open.route.centre.length() - 2.0 * RUN_UP_M,
+                open.route.centre.length()
+            ));
+        }
 
         let names = Vec::from_iter(tracks.value.iter().map(|track| track.name.as_str()));
         let track = if purpose == Purpose::AllRounder {
@@ -273,6 +301,7 @@ impl LapOptions {
             direction: telling.with(ways_round(&scenarios)),
             car: cars.with(Vec::from_iter(cars.value.iter().map(|car| car.name())).join(" and ")),
             penalty,
+            format,
         };
         let direction = covering(directions.iter().map(|direction| direction.value)).unwrap_or(Direction::Both);
         let race = Race {
@@ -281,10 +310,16 @@ impl LapOptions {
             direction,
             starts,
             penalty: settings.penalty.value,
+            format: rules.format,
+            speeds,
             latency_ms: self.latency_ms,
             settings: Some(settings),
         };
-        let schedule = Schedule { starts, gives_up: self.starts.is_none(), budget: self.budget };
+        let schedule = Schedule {
+            starts,
+            gives_up: self.starts.is_none(),
+            budget: self.budget.or(self.physical.then_some(PHYSICAL_BUDGET)),
+        };
         Ok(Plan { race, scenarios, schedule, notes })
     }
 }

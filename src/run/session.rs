@@ -12,7 +12,7 @@ use super::{Job, LapMode, Observer, Outcome};
 use crate::frames::{Labels, builtin};
 use crate::metrics::Settings;
 use crate::model::{Description, Descriptions, Setup};
-use crate::race::{Worlds, metadata_version};
+use crate::race::{Worlds, drivable};
 use crate::results::location::refuse_misplaced;
 use crate::results::{FramesUsed, ResultsFolder, Subject, names};
 use crate::source::{Run, RunSettings, Source};
@@ -105,7 +105,7 @@ impl Session {
         self.fill_stills(&mut field, &run.setup, observer, &mut outcome)?;
         let mut race = None;
         if let Some(plan) = plan {
-            let (sheets, damaged) = self.race(&Vec::from_iter(&field), &run.setup, &plan, plan.schedule, observer)?;
+            let (sheets, damaged) = self.race(&Vec::from_iter(&field), &run.setup, &plan, None, observer)?;
             outcome.notes.extend(damaged);
             for (one, error) in
                 field.iter().zip(&sheets).filter_map(|(one, sheet)| Some((one, sheet.withdrawn.clone()?)))
@@ -149,9 +149,9 @@ impl Session {
     fn plan(&mut self, look: Option<&Look>, run: &Identified, notes: &mut Vec<String>) -> Result<Option<Plan>> {
         let (laps, Some(shown)) = (&self.job.laps, self.folder.shown_mut()) else { return Ok(None) };
         let description = Description::parse(&run.described_in, run.setup.description.as_bytes())?;
-        let version = match (metadata_version(&description), laps.mode) {
+        let metadata = match (drivable(&description), laps.mode) {
             (_, LapMode::Off) => return Ok(None),
-            (Ok(version), _) => version,
+            (Ok(metadata), _) => metadata,
             (Err(problem), LapMode::Required) => return Err(Error::input(&run.described_in, problem)),
             (Err(problem), LapMode::IfPossible) => {
                 notes.push(format!("There are no laps: {problem}."));
@@ -161,7 +161,7 @@ impl Session {
         let found = look.map(|look| RunSettings::near(look.source, &look.run.folder)).unwrap_or_default();
         let own = found.or_earlier(shown.settings.clone());
         shown.settings = RunSettings { notes: Vec::new(), ..own.clone() };
-        laps.plan(version, &own.or(laps.shell.settings(&shown.location)), &mut self.worlds).map(Some)
+        laps.plan(metadata, &own.or(laps.shell.settings(&shown.location)), &mut self.worlds).map(Some)
     }
 
     /// Where one named checkpoint's results go, if they would otherwise displace its run's table or add a race to it.

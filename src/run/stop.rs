@@ -9,7 +9,7 @@ use super::Job;
 use crate::metrics::Status;
 use crate::metrics::summary::{Purpose, Summary};
 use crate::model::Description;
-use crate::race::metadata_version;
+use crate::race::drivable;
 use crate::source::{Run, RunSettings, Source};
 use crate::{Error, Result};
 
@@ -34,7 +34,7 @@ impl Until {
     /// Refuses a job on which the rule could never fire.
     pub(super) fn check(self, job: &Job, description: Option<&Description>) -> Result<()> {
         if self == Self::Plateau {
-            return match description.map(|description| (description, metadata_version(description))) {
+            return match description.map(|description| (description, drivable(description))) {
                 _ if !job.laps.drives() => Err(Error::input("--until plateau", "needs laps; drop --no-laps")),
                 Some((description, Err(problem))) => Err(Error::input(&description.source, problem)),
                 _ => Ok(()),
@@ -79,7 +79,8 @@ impl Until {
 
     pub(super) fn is_met(self, summary: &Summary) -> bool {
         if self == Self::Plateau {
-            let on_its_track = summary.race.as_ref().is_some_and(|race| race.purpose == Purpose::YourRace);
+            let on_its_track =
+                summary.race.as_ref().is_some_and(|race| race.purpose == Purpose::YourRace || race.is_physical());
             return on_its_track && summary.plateau.is_some_and(|plateau| plateau.is_reached());
         }
         let still_above = summary.checkpoints.last().is_some_and(|row| row.scores.confidence > row.scores.accuracy);

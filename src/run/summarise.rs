@@ -52,6 +52,8 @@ pub(super) fn summarise(
         checkpoint: entry.row.checkpoint.clone(),
         detail: Default::default(),
         tracks: entry.sheet.map(Sheet::by_track).unwrap_or_default(),
+        speeds: entry.sheet.map(Sheet::by_speed).unwrap_or_default(),
+        conditions: entry.sheet.map(Sheet::by_condition).unwrap_or_default(),
     };
     let rows: Vec<Row> = entries.iter().map(row).collect();
     let mut summary = Summary {
@@ -109,20 +111,26 @@ impl Summary {
     /// Those that can still be had come first, then those that are gone, and then those with no laps.
     fn rank_by_laps(&mut self, entries: &[Entry], raced: &Raced) {
         let Raced { race, schedule, notes } = *raced;
+        // Each speed of a checkpoint has raced as an entrant of its own.
+        let sheets = || entries.iter().enumerate().filter_map(|(at, entry)| Some((at, entry.sheet?)));
+        let mut all =
+            Vec::from_iter(sheets().flat_map(|(at, own)| own.other_speeds.iter().map(move |sheet| (at, sheet))));
+        all.extend(sheets());
         let times = |present: bool| {
-            Vec::from_iter(
-                entries
-                    .iter()
-                    .map(|entry| entry.sheet.filter(|sheet| sheet.is_present() == present).map(|sheet| &sheet.times)),
-            )
+            Vec::from_iter(all.iter().map(|(_, sheet)| (sheet.is_present() == present).then_some(&sheet.times)))
         };
+        let owners = |places: &[usize]| crate::distinct(places.iter().map(|&place| all[place].0));
         let [present, gone] = [true, false].map(|present| schedule.standings(&times(present)));
         let unraced =
             Vec::from_iter(order_on_frames(&self.checkpoints).into_iter().filter(|&at| !entries[at].has_laps()));
-        let tied = self.names(if present.order.is_empty() { &gone.tied } else { &present.tied });
-        self.rank([present.order, gone.order, unraced.clone()].concat(), Basis::Laps);
+        let order = owners(&[&present.order[..], &gone.order].concat());
+        let tied = if present.order.is_empty() { &gone.tied } else { &present.tied };
+        let (own, others): (Vec<usize>, Vec<usize>) = tied.iter().partition(|&&place| all[place].0 == order[0]);
+        let (tied, speed) = (self.names(&owners(&others)), self.checkpoints[order[0]].driven.speed);
+        self.rank([order, unraced.clone()].concat(), Basis::Laps);
         if let Some(pick) = &mut self.recommended {
-            (pick.tracks, pick.cars, pick.tied) = (race.tracks(), race.cars(), tied);
+            (pick.tracks, pick.cars, pick.tied, pick.speed) = (race.tracks(), race.cars(), tied, speed);
+            pick.tied_speeds = own.iter().map(|&place| all[place].1.rules().speed).collect();
         }
         (self.race, self.final_round, self.notes) = (Some(race.clone()), schedule.outcome(&times(true)), notes.into());
         if !unraced.is_empty() {

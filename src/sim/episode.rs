@@ -1,12 +1,14 @@
-//! One lap under the simulator's rules. The driver is outside: it looks at [`Episode::pose`] and gives an action.
+//! Laps under the simulator's rules. The driver is outside: it looks at [`Episode::pose`] and gives an action.
 
 use glam::DVec2;
 
 use super::Pose;
+use super::camera::Camera;
+use super::conditions::Conditions;
 use super::luck::Luck;
 use super::motion::State;
 use super::route::Route;
-use super::vehicle::{Body, Car};
+use super::vehicle::{Body, Car, Command};
 
 /// Progress is measured at this point, ahead of the car's centre.
 pub const NOSE_M: f64 = 0.14;
@@ -16,7 +18,7 @@ const IMMOBILE_M: f64 = 0.0003;
 /// A lap runs out of time at this mean speed.
 const SLOWEST_M_PER_S: f64 = 0.25;
 /// On a route with two ends, the starts are spread over this much of it, and a lap is shorter by twice that.
-const RUN_UP_M: f64 = 0.5;
+pub const RUN_UP_M: f64 = 0.5;
 
 /// Why a car was put back on the track.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -70,7 +72,10 @@ impl Moment {
 pub struct Episode<'a> {
     route: &'a Route,
     car: Car,
-    pub body: Body,
+    body: Body,
+    pub conditions: Conditions,
+    /// The last command, for a delay of over a step.
+    held: Command,
     luck: Luck,
     state: State,
     /// Along the centre line.
@@ -96,6 +101,8 @@ impl<'a> Episode<'a> {
             route,
             car,
             body,
+            conditions: Conditions::default(),
+            held: Command::default(),
             luck,
             state: State::at_rest(route.centre.pose(start_m)),
             start_m,
@@ -109,6 +116,20 @@ impl<'a> Episode<'a> {
         }
     }
 
+    /// Goes on round a loop without stopping. A route with two ends is begun again.
+    pub fn begin_next_lap(&mut self) {
+        if !self.route.closed {
+            (self.state, self.held) = (State::at_rest(self.route.centre.pose(self.start_m)), Command::default());
+        }
+        (self.progress, self.progress_at_first_reset, self.steps, self.resets) = (0.0, None, 0, 0);
+    }
+
+    /// On a floor at this height.
+    pub fn camera(&self, floor_m: f64) -> Camera {
+        let camera = self.body.camera(floor_m);
+        Camera { pitch_down_deg: camera.pitch_down_deg + self.conditions.pitch_down_deg, ..camera }
+    }
+
     pub fn pose(&self) -> Pose {
         self.state.pose
     }
@@ -117,7 +138,14 @@ impl<'a> Episode<'a> {
         let (pose, late_s) = (self.pose(), self.luck.late_s);
         let is_on_track = |[ahead, left]: &[f64; 2]| self.route.contains(pose.point(*ahead, *left));
         let wheels_on_track = self.body.wheels_m().into_iter().filter(is_on_track).count();
-        Moment { pose, speed: self.state.speed(), progress: self.progress, fault: None, wheels_on_track, late_s }
+        Moment {
+            pose,
+            speed: self.state.speed() * (1.0 - self.conditions.grip_lost).sqrt(),
+            progress: self.progress,
+            fault: None,
+            wheels_on_track,
+            late_s,
+        }
     }
 
     pub fn ending(&self) -> Option<Ending> {
@@ -127,8 +155,16 @@ impl<'a> Episode<'a> {
 
     /// Drives for one frame, with this action.
     pub fn step(&mut self, steering_deg: f64, speed: f64) -> Moment {
-        let chance = self.luck.next_step(self.car);
-        self.judge(self.state.step(self.body.command(steering_deg, speed), self.car, chance))
+        let (Conditions { trim_deg, grip_lost, delay_s, .. }, mut chance) =
+            (self.conditions, self.luck.next_step(self.car));
+        let mut command = self.body.command(steering_deg + trim_deg, speed);
+        if let Some(delay_s) = delay_s {
+            chance.latency_s = (delay_s % self.car.step_s()).min(chance.step_s);
+            if delay_s >= self.car.step_s() {
+                command = std::mem::replace(&mut self.held, command);
+            }
+        }
+        self.judge(self.state.step_with_grip(1.0 - grip_lost, command, self.car, chance))
     }
 
     /// Applies the rules to where a step has left the car. Finishing the lap outranks every other.
@@ -168,7 +204,7 @@ impl<'a> Episode<'a> {
         let [a, b] = self.route.lanes.each_ref().map(|lane| lane.pose(lane.project(spot)));
         let car = self.pose().at;
         self.state = State::at_rest(if a.at.distance(car) <= b.at.distance(car) { a } else { b });
-        (self.progress, self.backwards, self.immobile) = (progress, 0, 0);
+        (self.progress, self.backwards, self.immobile, self.held) = (progress, 0, 0, Command::default());
         self.resets += 1;
     }
 }

@@ -5,7 +5,9 @@
 
 pub mod builtin;
 pub mod camera;
+pub mod conditions;
 pub mod episode;
+pub mod lens;
 mod lidar;
 pub mod luck;
 pub mod motion;

@@ -106,7 +106,32 @@ impl Route {
                 WIDTH_M.end()
             ));
         }
-        Ok(route)
+        match route.crossing() {
+            Some(DVec2 { x, y }) => Err(format!(
+                "crosses itself near x {x:.1}, y {y:.1}, where the simulator's rules can't tell which stretch a car is on; \
+                 give a route with no crossing"
+            )),
+            None => Ok(route),
+        }
+    }
+
+    /// Where the centre line crosses itself. A knot that is shorter than the road is wide does no harm.
+    fn crossing(&self) -> Option<DVec2> {
+        let (line, width) = (&self.centre, self.width());
+        let stretches = (line.length() / width * 4.0).ceil().min(4000.0) as u32;
+        let points = Vec::from_iter(
+            (0..=stretches).map(|at| line.pose(line.length() * f64::from(at) / f64::from(stretches)).at),
+        );
+        let parts =
+            |[a, b]: [DVec2; 2], [c, d]: [DVec2; 2]| ((b - a).perp_dot(c - a) > 0.0) != ((b - a).perp_dot(d - a) > 0.0);
+        let all = Vec::from_iter(points.array_windows().copied());
+        let crosses = |&(at, &one): &(usize, &[DVec2; 2])| {
+            let later = all.iter().take(all.len() - 4usize.saturating_sub(at).min(all.len())).skip(at + 5);
+            later
+                .filter(|other| other[0].distance(one[0]) <= one[0].distance(one[1]) + other[0].distance(other[1]))
+                .any(|&other| parts(one, other) && parts(other, one))
+        };
+        all.iter().enumerate().find(crosses).map(|(_, one)| one[0])
     }
 
     pub fn new(rows: Vec<[DVec2; 3]>) -> Self {

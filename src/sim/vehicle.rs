@@ -5,6 +5,11 @@ use serde::{Deserialize, Serialize};
 use super::camera::Camera;
 use super::scenery::Generation;
 
+/// The simulator's limits on an action, in m/s and degrees.
+pub const LEAST_COMMAND: f64 = 0.1;
+pub const TOP_COMMAND: f64 = 4.0;
+pub const FULL_LOCK_DEG: f64 = 30.0;
+
 /// One of the simulator's three cars, with that simulator's lighting.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
@@ -51,7 +56,7 @@ pub struct Body {
 impl Default for Body {
     /// That of versions 3 and later.
     fn default() -> Self {
-        Self { wheel_m: [0.082, 0.08], camera: Camera::SIMULATOR, gearing: 1.0, top_command: 4.0 }
+        Self { wheel_m: [0.082, 0.08], camera: Camera::SIMULATOR, gearing: 1.0, top_command: TOP_COMMAND }
     }
 }
 
@@ -86,13 +91,13 @@ impl Body {
 
     /// Limits an action as the simulator does.
     pub fn command(&self, steering_deg: f64, speed: f64) -> Command {
-        let speed = (speed.clamp(0.1, 4.0) * self.gearing).min(self.top_command);
-        Command { steering_deg: steering_deg.clamp(-30.0, 30.0), speed }
+        let speed = (speed.clamp(LEAST_COMMAND, TOP_COMMAND) * self.gearing).min(self.top_command);
+        Command { steering_deg: steering_deg.clamp(-FULL_LOCK_DEG, FULL_LOCK_DEG), speed }
     }
 }
 
 /// What the wheels are told.
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Command {
     pub steering_deg: f64,
     pub speed: f64,

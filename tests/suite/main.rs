@@ -7,6 +7,7 @@ mod datasets;
 mod driving_results;
 mod explain;
 mod export;
+mod formats;
 mod frames;
 mod keep;
 mod laps;

@@ -6,7 +6,9 @@ use std::collections::HashMap;
 
 use serde::{Deserialize, Serialize};
 
-pub use self::race::{Final, LapScores, Purpose, Race, RaceSettings, Settled, TrackScores, Venue};
+pub use self::race::{
+    ConditionScores, Final, LapScores, Purpose, Race, RaceSettings, Settled, SpeedScores, TrackScores, Venue,
+};
 use super::bootstrap::{Bootstrap, Interval};
 use super::plateau::Plateau;
 use super::{Basis, Crossover, Detail, Scores, Settings, order_on_frames};
@@ -152,6 +154,12 @@ pub struct CheckpointDetail {
     /// Its laps on each track, if there are several.
     #[serde(default)]
     pub tracks: Vec<TrackScores>,
+    /// Its laps at each speed, if it raced at several.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub speeds: Vec<SpeedScores>,
+    /// Its laps under each condition, if it won a physical race.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub conditions: Vec<ConditionScores>,
 }
 
 /// The best that a policy can do without looking.
@@ -187,6 +195,12 @@ pub struct Recommended {
     /// The cars that it raced in.
     #[serde(default)]
     pub cars: Vec<Car>,
+    /// The factor on every speed, or the physical car's top speed, that it won at.
+    #[serde(default)]
+    pub speed: Option<f64>,
+    /// Its own other speeds that the laps can't tell apart from that one.
+    #[serde(default)]
+    pub tied_speeds: Vec<f64>,
     /// The others that this evidence can't tell apart from it.
     pub tied: Vec<String>,
     /// Whether its balanced accuracy is clearly above a constant answer's.
@@ -275,6 +289,16 @@ impl Summary {
         let order: Vec<usize> = self.ranking.iter().filter_map(|name| places.get(name).copied()).collect();
         // Format 1 did not always store it.
         if order.len() == self.checkpoints.len() { order } else { order_on_frames(&self.checkpoints) }
+    }
+
+    /// Those that raced at several speeds, the best first.
+    pub(crate) fn at_several_speeds(&self) -> Vec<&CheckpointDetail> {
+        self.order().into_iter().filter_map(|at| self.details.get(at)).filter(|one| !one.speeds.is_empty()).collect()
+    }
+
+    /// The laps of a physical race's winner under each condition.
+    pub(crate) fn conditions(&self) -> &[ConditionScores] {
+        self.details.iter().find(|one| !one.conditions.is_empty()).map_or(&[], |one| &one.conditions)
     }
 
     /// The recommended checkpoint's row and detail.

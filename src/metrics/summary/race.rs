@@ -2,6 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
+use crate::race::Format;
+use crate::sim::conditions::Condition;
 use crate::sim::vehicle::Car;
 use crate::source::{Direction, Sourced};
 
@@ -13,8 +15,10 @@ pub enum Purpose {
     YourRace,
     /// The same, for a run whose own race has boxes or other cars, which are not simulated.
     EmptyTrack,
-    /// Who copes best with an unknown track, or a physical race?
+    /// Who copes best with an unknown track?
     AllRounder,
+    /// Who is fastest with the physical car's controls, under varied light, floors, grip and delay?
+    Physical,
 }
 
 /// A track, the car that drives it, and which way.
@@ -42,6 +46,8 @@ pub struct RaceSettings {
     pub car: Sourced<String>,
     /// In seconds.
     pub penalty: Sourced<f64>,
+    /// What counts.
+    pub format: Sourced<Format>,
 }
 
 /// The laps that every checkpoint drives.
@@ -53,7 +59,13 @@ pub struct Race {
     pub venues: Vec<Venue>,
     /// Which way round. It is `Both` if the venues differ.
     pub direction: Direction,
-    /// Laps of the heats for each venue and direction.
+    /// What counts.
+    #[serde(default)]
+    pub format: Format,
+    /// The factors on every speed that were raced, or the physical car's top speeds.
+    #[serde(default)]
+    pub speeds: Vec<f64>,
+    /// Trials of the heats for each venue and direction.
     pub starts: usize,
     /// Seconds added for each reset.
     pub penalty: f64,
@@ -74,9 +86,28 @@ impl Race {
         std::collections::BTreeSet::from_iter(self.venues.iter().map(|venue| venue.car)).into_iter().collect()
     }
 
-    /// Whether both are on known tracks, or both for an all-rounder.
+    pub(crate) fn is_physical(&self) -> bool {
+        self.purpose == Purpose::Physical
+    }
+
+    /// What it is ranked on.
+    pub(crate) fn measure(&self) -> String {
+        match self.format {
+            Format::Mean => "Race time".into(),
+            Format::Total(laps) => format!("Total of {}", crate::count(laps as usize, "lap")),
+            Format::Best(laps) => format!("Best lap of {laps}"),
+        }
+    }
+
+    /// Such as "1.1×", or "1.5 m/s" for the physical car.
+    pub(crate) fn speed_text(&self, speed: f64) -> String {
+        format!("{speed}{}", if self.is_physical() { " m/s" } else { "×" })
+    }
+
+    /// Whether both are on known tracks, both for an all-rounder, or both physical.
     pub(crate) fn asks_as(&self, other: &Self) -> bool {
-        (self.purpose == Purpose::AllRounder) == (other.purpose == Purpose::AllRounder)
+        let question = |race: &Self| (race.purpose == Purpose::AllRounder, race.is_physical());
+        question(self) == question(other)
     }
 
     /// Equal only if the laps of two races can share a table.
@@ -85,10 +116,12 @@ impl Race {
             format!("{} {} {}", venue.track, venue.id, venue.direction.unwrap_or(self.direction).name())
         };
         format!(
-            "{}, {} starts, {} s",
+            "{}, {} starts, {} s, {:?} at {:?}",
             Vec::from_iter(self.venues.iter().map(venue)).join(", "),
             self.starts,
-            self.penalty
+            self.penalty,
+            self.format,
+            self.speeds
         )
     }
 
@@ -156,6 +189,63 @@ pub struct LapScores {
     pub final_time: Option<f64>,
     /// The car, or the cars with `+` between them.
     pub car: Option<String>,
+    /// Its best speed, which all these figures are for.
+    pub speed: Option<f64>,
+    /// In a race for a total, the mean of those.
+    pub total_time: Option<f64>,
+    /// The low end of its 95% interval.
+    pub total_time_low: Option<f64>,
+    /// The high end.
+    pub total_time_high: Option<f64>,
+    /// The standard deviation of one total.
+    pub total_time_sd: Option<f64>,
+    /// What the best of ten totals would be, on average.
+    pub total_time_best_of_ten: Option<f64>,
+    /// In a race for the best lap, the mean of those.
+    pub best_lap: Option<f64>,
+    /// The low end of its 95% interval.
+    pub best_lap_low: Option<f64>,
+    /// The high end.
+    pub best_lap_high: Option<f64>,
+}
+
+impl LapScores {
+    /// The time that its race is ranked on, and the ends of its interval.
+    pub fn ranked(&self) -> [Option<f64>; 3] {
+        match (self.best_lap, self.total_time) {
+            (Some(_), _) => [self.best_lap, self.best_lap_low, self.best_lap_high],
+            (_, Some(_)) => [self.total_time, self.total_time_low, self.total_time_high],
+            _ => [self.race_time, self.race_time_low, self.race_time_high],
+        }
+    }
+}
+
+/// A leader's laps at one of several speeds.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct SpeedScores {
+    /// A factor, or the physical car's top speed.
+    pub speed: f64,
+    /// As [`LapScores::laps`].
+    pub laps: usize,
+    /// The time that the race is ranked on.
+    pub time: f64,
+    /// As [`LapScores::clean_laps`].
+    pub clean_laps: f64,
+}
+
+/// The winner's single laps under one condition of a physical race.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct ConditionScores {
+    /// Which.
+    pub condition: Condition,
+    /// As [`LapScores::laps`].
+    pub laps: usize,
+    /// As [`LapScores::clean_laps`].
+    pub clean_laps: f64,
+    /// How far that is below the share with no condition.
+    pub cost: f64,
+    /// As [`LapScores::race_time`].
+    pub race_time: f64,
 }
 
 /// Some of the [`LapScores`], on one of several tracks.

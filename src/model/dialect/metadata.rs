@@ -5,6 +5,7 @@ use serde_json::Value;
 use crate::error::Problem;
 use crate::model::Lidar;
 use crate::policy::{Action, ActionSpace, Range, Squash};
+use crate::sim::vehicle::{LEAST_COMMAND, TOP_COMMAND};
 
 pub const NAME: &str = "model_metadata.json";
 const NOT_METADATA: &str = "use the model_metadata.json saved by the training run";
@@ -59,6 +60,26 @@ pub struct Metadata {
 /// Some writers quote their numbers.
 fn number(value: &Value) -> Option<f64> {
     value.as_f64().or_else(|| value.as_str()?.trim().parse().ok()).filter(|number| number.is_finite())
+}
+
+/// The same metadata with every speed multiplied. A listed speed is limited as the simulator would limit it, but a
+/// range is not, since that would move the speeds within it.
+pub fn with_speeds_times(metadata: &[u8], factor: f64) -> Vec<u8> {
+    let json = crate::files::json::<Value>(&crate::files::text(metadata));
+    let Some(mut json) = json.ok().filter(|json| json.is_object() && factor != 1.0) else { return metadata.into() };
+    let scale = |speed: &mut Value, [least, most]: [f64; 2]| {
+        *speed = number(speed).map(|speed| ((speed * factor).clamp(least, most) * 1e6).round() / 1e6).into();
+    };
+    match &mut json["action_space"] {
+        Value::Array(actions) => actions
+            .iter_mut()
+            .filter_map(|action| action.get_mut("speed"))
+            .for_each(|speed| scale(speed, [LEAST_COMMAND, TOP_COMMAND])),
+        range => ["/speed/low", "/speed/high"]
+            .into_iter()
+            .for_each(|end| range.pointer_mut(end).into_iter().for_each(|speed| scale(speed, [f64::MIN, f64::MAX]))),
+    }
+    format!("{json:#}\n").into()
 }
 
 fn word(json: &Value, key: &str) -> Option<String> {

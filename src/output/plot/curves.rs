@@ -75,7 +75,8 @@ pub(crate) fn runs(curves: &[Curve], width: f64) -> Figure {
         measures
             .retain(|(_, measure)| curves.iter().flat_map(|curve| &curve.rows).any(|row| measure(row)[0].is_some()));
         let raced = all_have(RACE_TIME) && curves.iter().all(|curve| curve.race == curves[0].race);
-        measures.splice(..0, raced.then_some(("Race time in seconds", RACE_TIME)));
+        let time_name = format!("{} in seconds", stack::time_name(&curves[0]));
+        measures.splice(..0, raced.then_some((time_name.as_str(), RACE_TIME)));
         bottom = grid(&mut figure, bottom, measures.len(), &|figure, at, top| {
             let ([left, right], (name, measure)) = (column(at), measures[at]);
             let lines: Vec<Series> =

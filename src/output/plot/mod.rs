@@ -3,6 +3,7 @@
 mod curves;
 mod figure;
 mod panel;
+mod speeds;
 mod stack;
 mod stress;
 #[cfg(feature = "train")]
@@ -10,6 +11,7 @@ mod training;
 
 pub(crate) use self::curves::{MAX_RUNS, run, runs};
 pub(crate) use self::figure::{Anchor, Colour, Figure, Point};
+pub(crate) use self::speeds::speeds;
 pub(crate) use self::stress::stress;
 #[cfg(feature = "train")]
 pub use self::training::{learning_rate, sizes};

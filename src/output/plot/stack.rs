@@ -13,12 +13,18 @@ const RACE_COLOUR: Colour = [117, 60, 190];
 
 /// A value and the ends of its interval.
 pub(super) type Measure = fn(&Row) -> [Option<f64>; 3];
-pub(super) const RACE_TIME: Measure = |row| [row.driven.race_time, row.driven.race_time_low, row.driven.race_time_high];
+pub(super) const RACE_TIME: Measure = |row| row.driven.ranked();
 pub(super) const CONFIDENCE: Measure =
     |row| [row.scores.confidence, row.scores.confidence_low, row.scores.confidence_high];
 pub(super) const ACCURACY: Measure = |row| [row.scores.accuracy, row.scores.accuracy_low, row.scores.accuracy_high];
 pub(super) const BALANCED: Measure =
     |row| [row.scores.balanced_accuracy, row.scores.balanced_accuracy_low, row.scores.balanced_accuracy_high];
+
+/// What [`RACE_TIME`] is in this curve's race.
+pub(super) fn time_name(curve: &Curve) -> &'static str {
+    let named = |row: &Row| row.driven.best_lap.map(|_| "Best lap").or(row.driven.total_time.map(|_| "Total time"));
+    curve.rows.iter().find_map(named).unwrap_or("Race time")
+}
 
 pub(super) fn series(curve: &Curve, key: Key, measure: Measure) -> Series {
     let point = |row: &Row| {
@@ -65,7 +71,8 @@ impl Layer {
 fn layers(curve: &Curve, x: &Scale) -> Vec<Layer> {
     let line = |name: &str, colour, glyph, measure| series(curve, Key::new(name, colour, glyph), measure);
     let shares = |count: f64| Scale::linear([0.0, 1.0], count, 0.0);
-    let times = vec![line("Race time in seconds; lower is better", RACE_COLOUR, Glyph::Circle, RACE_TIME)];
+    let times =
+        vec![line(&format!("{} in seconds; lower is better", time_name(curve)), RACE_COLOUR, Glyph::Circle, RACE_TIME)];
     let (has_laps, y) = (!times[0].points.is_empty(), time_scale(&times));
     let race = Layer { ranked_by: Some(RACE_TIME), ..Layer::new(times, y, 0.8) };
 

@@ -3,7 +3,8 @@
 use super::{list, span};
 use crate::error::count;
 use crate::metrics::plateau::Plateau;
-use crate::metrics::summary::{Final, Purpose, Race, Row, Settled, Summary};
+use crate::metrics::summary::{Final, LapScores, Purpose, Race, Row, Settled, Summary};
+use crate::race::Format;
 use crate::source::{Origin, Sourced};
 
 /// What the laps say, if any were driven.
@@ -12,9 +13,7 @@ pub fn laps(summary: &Summary) -> Vec<String> {
         return Vec::new();
     };
     let (name, driven) = (&row.checkpoint, &row.driven);
-    let (interval, laps) =
-        (span(driven.race_time_low, driven.race_time_high, 1), count(driven.laps.unwrap_or_default(), "lap"));
-    let time = format!("a race time of {:.1} s{interval} over {laps}", driven.race_time.unwrap_or_default());
+    let time = format!("{}{}", result(race, driven), at_speed(race, driven));
     let mut sentences = vec![match summary.checkpoints.len() {
         1 => format!("{name} has {time}."),
         _ => format!("Recommended {}: {name}, with {time}.", question(race)),
@@ -23,7 +22,16 @@ pub fn laps(summary: &Summary) -> Vec<String> {
     if race.purpose == Purpose::EmptyTrack {
         sentences.push("The run's own race has obstacles or other cars, which are not simulated.".into());
     }
-    sentences.extend(how_sure(summary, &pick.tied));
+    if let Some((deviation, best)) = driven.total_time_sd.zip(driven.total_time_best_of_ten) {
+        sentences.push(format!(
+            "One total varies by about {deviation:.1} s, and the best of ten submissions would be about {best:.1} s."
+        ));
+    }
+    let own = pick.tied_speeds.iter().map(|&speed| format!("itself at {}", race.speed_text(speed)));
+    sentences.extend(how_sure(summary, &Vec::from_iter(pick.tied.iter().cloned().chain(own))));
+    if race.is_physical() {
+        sentences.extend(robustness(summary, row));
+    }
     sentences.extend(gone(summary, row));
     if pick.has_ckpt == Some(false) {
         let serves = if crate::files::has_extension(name, &["pb"]) {
@@ -38,7 +46,8 @@ pub fn laps(summary: &Summary) -> Vec<String> {
     }
     if race.purpose == Purpose::AllRounder {
         sentences.push(
-            "That is the race for an unknown track or a physical one. For a known track, add --track NAME.".into(),
+            "That is for an unknown track. For a known one, add --track NAME, and for a physical race, --physical."
+                .into(),
         );
     }
     if let Some(other) = &summary.other_pick {
@@ -57,11 +66,59 @@ pub fn laps(summary: &Summary) -> Vec<String> {
     sentences
 }
 
+/// Such as "a race time of 11.2 s (95% interval 10.8–11.6) over 131 laps".
+fn result(race: &Race, driven: &LapScores) -> String {
+    let ([time, low, high], laps) = (driven.ranked(), driven.laps.unwrap_or_default());
+    let time = format!("{:.1} s{}", time.unwrap_or_default(), span(low, high, 1));
+    let trials =
+        format!("{} of {}", count(laps.div_ceil(race.format.laps()), "trial"), count(race.format.laps(), "lap"));
+    match race.format {
+        Format::Mean => format!("a race time of {time} over {}", count(laps, "lap")),
+        Format::Total(_) => format!("a total of {time} over {trials}"),
+        Format::Best(_) => format!("an expected best lap of {time} over {trials}"),
+    }
+}
+
+fn at_speed(race: &Race, driven: &LapScores) -> String {
+    match driven.speed {
+        Some(speed) if race.is_physical() => format!(", at a top speed of {speed} m/s"),
+        Some(speed) if race.speeds != [1.0] => format!(", at {speed}× its speeds"),
+        _ => String::new(),
+    }
+}
+
+/// How fast the winner of a physical race can safely go, and what breaks it.
+fn robustness(summary: &Summary, pick: &Row) -> Vec<String> {
+    /// With 20 laps, a smaller loss of clean ones is often luck.
+    const TELLING_COST: f64 = 0.25;
+    let ladder = summary.details.iter().filter(|one| one.checkpoint == pick.checkpoint).flat_map(|one| &one.speeds);
+    let tried = ladder.map(|at| (at.speed, at.clean_laps)).chain(pick.driven.speed.zip(pick.driven.clean_laps));
+    let safe = tried.filter(|&(_, clean)| clean >= 0.5).map(|(speed, _)| speed).reduce(f64::max);
+    let mut sentences = vec![
+        safe.map_or("At no top speed that was tried did it stay on the track for half of its laps.".into(), |speed| {
+            format!("It stays on the track, for at least half of its laps, up to a top speed of {speed} m/s.")
+        }),
+    ];
+    if let [calm, alone @ .., _] = summary.conditions() {
+        let mut telling = Vec::from_iter(alone.iter().filter(|under| under.cost >= TELLING_COST));
+        telling.sort_by(|a, b| b.cost.total_cmp(&a.cost));
+        let names = Vec::from_iter(telling.iter().map(|under| under.condition.name()));
+        sentences.push(match &names[..] {
+            [] if calm.clean_laps < TELLING_COST => "It leaves the track even with no condition at all.".into(),
+            [] => "No one condition clearly breaks it.".into(),
+            _ => format!("What breaks it, the worst first: {}.", names.join(", ")),
+        });
+    }
+    sentences.push("This tests robustness in a simulator, and has not been compared with a physical car.".into());
+    sentences
+}
+
 fn question(race: &Race) -> &'static str {
     match race.purpose {
         Purpose::YourRace => "for your race",
         Purpose::EmptyTrack => "for an empty track",
         Purpose::AllRounder => "as the all-rounder",
+        Purpose::Physical => "for a physical race",
     }
 }
 
@@ -88,9 +145,13 @@ fn settings(race: &Race) -> String {
         if race.cars().len() > 1 { "s" } else { "" },
         origin(&set.car, "--car")
     );
+    let format = match race.format {
+        Format::Mean => String::new(),
+        format => format!(" The format is {} ({}).", String::from(format), origin(&set.format, "--race")),
+    };
     let latency = race.latency_ms.map_or_else(String::new, |ms| format!(" The latency is {ms} ms (from --latency)."));
     format!(
-        "The race is on {place}, with the {car}. A reset adds {} s ({}).{latency}",
+        "The race is on {place}, with the {car}. A reset adds {} s ({}).{format}{latency}",
         race.penalty,
         origin(&set.penalty, "--penalty")
     )
@@ -138,9 +199,9 @@ fn gone(summary: &Summary, pick: &Row) -> Option<String> {
     if pick.available == Some(false) {
         return Some("Its file is gone, and so is that of every other that has raced.".into());
     }
-    let times = summary.checkpoints.iter().filter_map(|row| Some((row.driven.race_time?, row)));
+    let times = summary.checkpoints.iter().filter_map(|row| Some((row.driven.ranked()[0]?, row)));
     let (time, row) =
-        times.min_by(|a, b| a.0.total_cmp(&b.0)).filter(|(time, _)| Some(*time) < pick.driven.race_time)?;
+        times.min_by(|a, b| a.0.total_cmp(&b.0)).filter(|(time, _)| Some(*time) < pick.driven.ranked()[0])?;
     let laps = count(row.driven.laps?, "lap");
     Some(format!("{} was faster, at {time:.1} s over {laps}, but its file is gone.", row.checkpoint))
 }
@@ -150,7 +211,9 @@ fn trainers_best(summary: &Summary, pick: &Row) -> Option<String> {
     Some(match summary.checkpoints.iter().find(|row| row.step == Some(step)) {
         Some(row) if row == pick => "It is also the trainer's own best.".into(),
         Some(row) => {
-            format!("The trainer's own best, {}, has a race time of {:.1} s.", row.checkpoint, row.driven.race_time?)
+            let (measure, time) = (summary.race.as_ref()?.measure().to_lowercase(), row.driven.ranked()[0]?);
+            let joint = if measure.contains(" of ") { "in" } else { "of" };
+            format!("The trainer's own best, {}, has a {measure} {joint} {time:.1} s.", row.checkpoint)
         }
         None => format!("The trainer's own best, step {step}, is not among these."),
     })

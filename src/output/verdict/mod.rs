@@ -9,7 +9,7 @@ use super::percent;
 use crate::error::count;
 use crate::frames::quoted;
 use crate::metrics::bootstrap::MIN_UNITS;
-use crate::metrics::summary::{Recommended, Row, RunInfo, Summary};
+use crate::metrics::summary::{Race, Recommended, Row, RunInfo, Summary};
 use crate::metrics::{Basis, Crossover, Status, order_on_frames};
 use crate::policy::{Axis, Level};
 
@@ -55,9 +55,13 @@ pub fn next_commands(summary: &Summary, folder: &Path) -> Vec<String> {
     };
     let is_runs_table = summary.run.id != RunInfo::LEAGUE && folder.join(crate::files::RESULTS_MARKER).exists();
     let model = quoted(if is_runs_table { folder } else { file.as_ref() });
+    let is_scaled =
+        |speed: &f64| *speed != 1.0 && !is_runs_table && !summary.race.as_ref().is_some_and(Race::is_physical);
+    let model = pick.speed.filter(is_scaled).map_or(model.clone(), |speed| format!("{model} --speed {speed}"));
     let package = format!("drceval package --model {model} --out car.tar.gz");
     let export = format!("Next: drceval export --model {model} --out pick");
     match (pick.has_ckpt == Some(true), crate::files::has_extension(&pick.checkpoint, &["pb"])) {
+        (_, true) if summary.race.as_ref().is_some_and(Race::is_physical) => vec![format!("Next: {package}")],
         (true, true) => vec![format!("For the physical car: {package}"), export],
         (true, false) => vec![export],
         (false, true) => vec![format!("Next: {package}")],

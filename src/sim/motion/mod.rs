@@ -13,7 +13,7 @@ use std::sync::LazyLock;
 use glam::DVec2;
 
 use crate::sim::Pose;
-use crate::sim::vehicle::{Car, Command};
+use crate::sim::vehicle::{Car, Command, TOP_COMMAND};
 
 const WIDTHS: [usize; 5] = [47, 96, 96, 96, 15];
 /// How many steps a car remembers.
@@ -125,6 +125,13 @@ impl State {
             .chain(commands.into_iter().flat_map(|command| command.to_array()))
             .chain(timing);
         from_fn(|_| all.next().expect("there is a value for each input") as f32)
+    }
+
+    /// One frame later with this share of its grip. Such a car takes the path of a faster one whose clock runs slow.
+    pub fn step_with_grip(&self, grip: f64, command: Command, car: Car, chance: Chance) -> Self {
+        let pace = grip.sqrt();
+        let chance = Chance { latency_s: chance.latency_s * pace, step_s: chance.step_s * pace, ..chance };
+        self.step(Command { speed: (command.speed / pace).min(TOP_COMMAND), ..command }, car, chance)
     }
 
     /// The state one frame later.

@@ -17,11 +17,12 @@ const TRAINING_VARIABLES: [(&str, &str); 4] = [
     ("DR_TRAIN_REVERSE_DIRECTION", "REVERSE_DIR"),
     ("DR_TRAIN_ALTERNATE_DRIVING_DIRECTION", "ALTERNATE_DRIVING_DIRECTION"),
 ];
-const EVALUATION_VARIABLES: [(&str, &str); 4] = [
+const EVALUATION_VARIABLES: [(&str, &str); 5] = [
     ("DR_WORLD_NAME", "WORLD_NAME"),
     ("DR_EVAL_REVERSE_DIRECTION", "REVERSE_DIR"),
     ("DR_EVAL_OFF_TRACK_PENALTY", "OFF_TRACK_PENALTY"),
     ("DR_EVAL_NUMBER_OF_TRIALS", "NUMBER_OF_TRIALS"),
+    ("DR_EVAL_IS_CONTINUOUS", "IS_CONTINUOUS"),
 ];
 /// What an evaluation's file that gives no penalty gets.
 const SIMULATORS_PENALTY_S: f64 = 2.0;
@@ -110,6 +111,8 @@ pub(crate) struct RunSettings {
     pub tracks: Option<Sourced<Vec<OwnTrack>>>,
     pub evaluated_on: Option<Sourced<OwnTrack>>,
     pub penalty_s: Option<Sourced<f64>>,
+    /// How many laps its evaluation drives without stopping. The value is `None` if each is from rest.
+    pub continuous_laps: Option<Sourced<Option<u32>>>,
     /// Whether its simulator is Gazebo Classic.
     pub classic: Option<Sourced<bool>>,
     /// Whether it has boxes or other cars.
@@ -236,11 +239,12 @@ impl RunSettings {
         let classic = jobs().find_map(|job| job.get("SIMAPP_VERSION", is_classic, &mut notes));
         let Some(evaluation) = evaluation else { return Self { tracks, traffic, classic, notes, ..Self::default() } };
 
-        if let Some(Sourced { value, source: Some(source), .. }) = evaluation.text("NUMBER_OF_TRIALS") {
-            notes.push(format!(
-                "The evaluation's format is not used: {source} has {value} laps, and these are single laps from rest."
-            ));
-        }
+        // Where it is left out, the simulator starts each lap from rest, and DeepRacer-for-Cloud does not.
+        let is_continuous = evaluation.get("IS_CONTINUOUS", truth, &mut notes);
+        let is_continuous = is_continuous.map_or(evaluation.origin == Origin::Shell, |found| found.value);
+        let whole = |text: &str| number(text).filter(|laps| laps.fract() == 0.0 && (1.0..=100.0).contains(laps));
+        let laps = evaluation.get("NUMBER_OF_TRIALS", whole, &mut notes);
+        let continuous_laps = laps.map(|laps| laps.with(is_continuous.then_some(laps.value as u32)));
         let unsaid = Sourced::new(
             SIMULATORS_PENALTY_S,
             Origin::Run,
@@ -255,7 +259,7 @@ impl RunSettings {
             guess: true,
             ..track.with(vec![track.value.clone()])
         });
-        Self { tracks: tracks.or(stand_in), evaluated_on, penalty_s, classic, traffic, notes }
+        Self { tracks: tracks.or(stand_in), evaluated_on, penalty_s, continuous_laps, classic, traffic, notes }
     }
 
     /// From the files in a folder of checkpoints, or above their `model/`.
@@ -277,6 +281,7 @@ impl RunSettings {
             evaluated_on: (self.evaluated_on.into_iter().chain(other.evaluated_on))
                 .min_by_key(|track| track.value.direction != Direction::Reverse),
             penalty_s: self.penalty_s.or(other.penalty_s),
+            continuous_laps: self.continuous_laps.or(other.continuous_laps),
             classic: self.classic.or(other.classic),
             traffic: self.traffic.or(other.traffic),
             notes: [self.notes, other.notes].concat(),
