@@ -20,7 +20,7 @@ pub(crate) struct Args {
     /// This step in place of the pick
     #[arg(long, value_name = "STEP")]
     checkpoint: Option<u64>,
-    /// Multiply every speed in the metadata. A pick from a results folder already has the speed that it won at
+    /// Multiply every speed in the metadata [default: the factor that the pick won at]
     #[arg(long, value_name = "FACTOR", value_parser = super::values::within(0.1..=4.0))]
     speed: Option<f64>,
     /// A new or empty folder
@@ -32,8 +32,8 @@ pub(crate) struct Args {
 
 pub(crate) fn run(args: Args) -> Result<()> {
     let open = |path: &_| crate::source::Source::open_whole(path, &args.options.s3(path));
-    let mut found = WholeCheckpoint::find(&args.model, args.checkpoint, args.options.description()?.as_ref(), &open)?;
-    args.speed.into_iter().for_each(|factor| found.multiply_speeds(factor));
+    let found = WholeCheckpoint::find(&args.model, args.checkpoint, args.options.description()?.as_ref(), &open)?;
+    let found = found.at_speed(args.speed);
     found.write(&args.out)?;
     found.notes.iter().for_each(terminal::note);
     if let lacking @ [_, ..] = &found.lacks()[..] {

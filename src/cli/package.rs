@@ -22,7 +22,7 @@ pub(super) struct Args {
     /// This step in place of the pick
     #[arg(long, value_name = "STEP")]
     checkpoint: Option<u64>,
-    /// Multiply every speed in the metadata. A pick from a results folder already has the speed that it won at
+    /// Multiply every speed in the metadata [default: the factor that the pick won at]
     #[arg(long, value_name = "FACTOR", value_parser = super::values::within(0.1..=4.0))]
     speed: Option<f64>,
     /// The archive to write
@@ -53,14 +53,13 @@ pub(super) fn run(args: Args) -> Result<()> {
             "{out}: already exists, and may be the only copy of another checkpoint; choose a new name or add --force"
         );
     }
-    let mut found =
-        WholeCheckpoint::find(&args.model, args.checkpoint, args.options.description()?.as_ref(), &|path| {
-            args.options.open(path)
-        })?;
+    let found = WholeCheckpoint::find(&args.model, args.checkpoint, args.options.description()?.as_ref(), &|path| {
+        args.options.open(path)
+    })?;
     if Format::of(found.name.as_ref()) != Some(Format::TensorFlow) {
         bail!("{}: the car needs one of the trainer's own checkpoints; name a model_N.pb file", found.name);
     }
-    args.speed.into_iter().for_each(|factor| found.multiply_speeds(factor));
+    let found = found.at_speed(args.speed);
     found.notes.iter().for_each(terminal::note);
     let loaded = found.load()?;
     let description = &loaded.description;

@@ -241,7 +241,8 @@ impl Said {
                 let [confidence, accuracy, balanced] =
                     [scores.confidence, scores.accuracy, scores.balanced_accuracy].map(score_text);
                 let on_frames = format!("confidence {confidence}  accuracy {accuracy}");
-                let Some((time, (laps, clean))) = row.driven.race_time.zip(row.driven.laps.zip(row.driven.clean_laps))
+                let Some((time, (laps, clean))) =
+                    row.driven.ranked()[0].zip(row.driven.laps.zip(row.driven.clean_laps))
                 else {
                     return format!("{}  {on_frames}  balanced {balanced}", row.checkpoint);
                 };
@@ -250,8 +251,12 @@ impl Said {
                     Some(None) => "no clean lap yet".into(),
                     None => "from an earlier training".into(),
                 };
+                let race = summary.race.as_ref();
+                let measure = race.map(|race| race.measure().to_lowercase()).unwrap_or_default();
+                let speed = race.filter(|race| race.speeds != [1.0]).zip(row.driven.speed);
+                let speed = speed.map(|(race, speed)| format!(" at {}", race.speed_text(speed))).unwrap_or_default();
                 format!(
-                    "{}  race time {time:.1} s  {:.0} of {laps} clean  {count}  {on_frames}",
+                    "{}  {measure} {time:.1} s{speed}  {:.0} of {laps} clean  {count}  {on_frames}",
                     row.checkpoint,
                     clean * laps as f64
                 )

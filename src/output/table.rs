@@ -187,12 +187,13 @@ pub(super) fn by_speed(summary: &Summary) -> Vec<Vec<String>> {
 pub(super) fn by_condition(summary: &Summary) -> Vec<Vec<String>> {
     let mut conditions = summary.conditions().to_vec();
     conditions.sort_by(|a, b| b.cost.total_cmp(&a.cost));
-    let header = ["the pick under", "time, clean", "clean laps lost"].map(String::from).to_vec();
+    let Some(speed) = conditions.first().map(|under| under.speed) else { return Vec::new() };
+    let header = vec![format!("the pick at {speed} m/s"), "time, clean".into(), "clean laps lost".into()];
     let lines = conditions.iter().map(|under| {
         let lost = (under.cost * under.laps as f64).round() as i64;
         vec![under.condition.name(), time_and_clean(under.race_time, under.clean_laps, under.laps), lost.to_string()]
     });
-    (!conditions.is_empty()).then_some(header).into_iter().chain(lines).collect()
+    std::iter::once(header).chain(lines).collect()
 }
 
 /// Such as "10.6 s, 6/8".

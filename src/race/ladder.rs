@@ -1,8 +1,10 @@
 //! A race at several speeds, and the search for what breaks a physical race's winner.
 
+use std::collections::BTreeMap;
+
 use super::sheet::KnownLaps;
 use super::{Condition, Entrant, Events, Format, Rules, Scenario, Schedule, Sheet, contenders, race};
-use crate::Result;
+use crate::{Result, distinct};
 
 /// How many of the heats' best go on at every speed.
 const LEADERS: usize = 3;
@@ -12,11 +14,17 @@ const LAPS_PER_CONDITION: usize = 20;
 /// The laps of an entrant that earlier races have driven in these scenarios.
 pub(crate) type Recall<'a> = &'a mut dyn FnMut(&Entrant, &[Scenario]) -> KnownLaps;
 
-fn under(scenarios: &[Scenario], change: impl Fn(Rules) -> Rules) -> Vec<Scenario> {
+/// The place of a speed, and of an entrant.
+type Entry = (usize, usize);
+
+pub(crate) fn under(scenarios: &[Scenario], change: impl Fn(Rules) -> Rules) -> Vec<Scenario> {
     scenarios.iter().map(|scenario| scenario.clone().under(change(scenario.rules))).collect()
 }
 
-/// As [`race`], but the leaders of the heats are entered again at each of the other `speeds`.
+/// As [`race`], with each entrant at each of `speeds` as an entrant of its own, where that is worth the laps.
+///
+/// The leaders of the heats are entered at every speed, and everyone at the speed that leads, until that adds nobody.
+/// One that has raced at a speed before stays entered at it, or a newcomer could push out the best of all.
 ///
 /// Each entrant's sheet is that of its best speed, and holds the others. With no `speeds` it is just a [`race`].
 pub(crate) fn race_at_speeds(
@@ -27,32 +35,45 @@ pub(crate) fn race_at_speeds(
     recall: Recall,
     events: &dyn Events,
 ) -> Result<Vec<Sheet>> {
-    let mut known = Vec::from_iter(entrants.iter().zip(scenarios).map(|(entrant, own)| recall(entrant, own)));
-    let mut field = Vec::from_iter(scenarios.iter().map(|own| own.to_vec()).enumerate());
-    if speeds.len() > 1 {
-        let heats = race(entrants, scenarios, &Schedule { budget: Some(0), ..*schedule }, known, events)?;
-        let leaders = schedule.standings(&contenders(&heats)).order;
-        known = heats.into_iter().map(Sheet::into_known).collect();
-        for at in leaders.into_iter().take(LEADERS) {
-            for &speed in speeds.iter().filter(|&&speed| speed != scenarios[at][0].rules.speed) {
-                let own = under(scenarios[at], |rules| Rules { speed, ..rules });
-                known.push(recall(&entrants[at], &own));
-                field.push((at, own));
-            }
-        }
+    // The first rung is the speed that each one's own scenarios have.
+    let is_other = |speed: &f64| scenarios.iter().flat_map(|own| own.first()).all(|first| first.rules.speed != *speed);
+    let all_speeds = Vec::from_iter(std::iter::once(None).chain(speeds.iter().copied().filter(is_other).map(Some)));
+    let at_speed = |(rung, at): Entry| {
+        under(scenarios[at], |rules| Rules { speed: all_speeds[rung].unwrap_or(rules.speed), ..rules })
+    };
+    let everyone = |rung: usize| (0..entrants.len()).map(move |at| (rung, at));
+    let recalled =
+        (0..all_speeds.len()).flat_map(everyone).map(|entry| (entry, recall(&entrants[entry.1], &at_speed(entry))));
+    let mut field: BTreeMap<Entry, KnownLaps> =
+        recalled.filter(|((rung, _), known)| *rung == 0 || !known.is_empty()).collect();
+    let run = |field: BTreeMap<Entry, KnownLaps>, schedule: &Schedule| {
+        let (entries, known): (Vec<Entry>, Vec<KnownLaps>) = field.into_iter().unzip();
+        let (entered, own): (Vec<Entrant>, Vec<_>) =
+            entries.iter().map(|&entry| (entrants[entry.1].clone(), at_speed(entry))).unzip();
+        let sheets = race(&entered, &Vec::from_iter(own.iter().map(Vec::as_slice)), schedule, known, events)?;
+        let order =
+            Vec::from_iter(schedule.standings(&contenders(&sheets)).order.into_iter().map(|place| entries[place]));
+        Result::Ok((entries, sheets, order))
+    };
+    let mut is_full = all_speeds.len() < 2;
+    while !is_full {
+        let (entries, heats, order) = run(field, &Schedule { budget: Some(0), ..*schedule })?;
+        field = entries.iter().copied().zip(heats.into_iter().map(Sheet::into_known)).collect();
+        let leaders = distinct(order.iter().map(|entry| entry.1)).into_iter().take(LEADERS);
+        let ladders = leaders.flat_map(|at| (0..all_speeds.len()).map(move |rung| (rung, at)));
+        ladders
+            .chain(order.iter().take(1).flat_map(|best| everyone(best.0)))
+            .for_each(|entry| _ = field.entry(entry).or_default());
+        is_full = field.len() == entries.len();
     }
-    let entered = Vec::from_iter(field.iter().map(|(at, _)| entrants[*at].clone()));
-    let mut sheets = race(&entered, &Vec::from_iter(field.iter().map(|(_, own)| &own[..])), schedule, known, events)?;
-    let is_over = schedule.next(&contenders(&sheets)).is_none();
+    let (entries, mut sheets, order) = run(field, schedule)?;
+    let is_physical = |at: &usize| !speeds.is_empty() && sheets[*at].rules().physical.is_some();
     let winner =
-        schedule.standings(&contenders(&sheets)).order.first().copied().filter(|_| is_over && !speeds.is_empty());
-    if let Some(at) = winner.filter(|&at| field[at].1[0].rules.physical.is_some()) {
-        sheets[at].conditions = one_at_a_time(&entered[at], &field[at].1, recall, events)?;
-    }
+        order.first().map(|best| best.1).filter(|at| is_physical(at) && schedule.next(&contenders(&sheets)).is_none());
 
     let others = sheets.split_off(entrants.len());
-    for (mut other, (at, _)) in
-        others.into_iter().zip(&field[entrants.len()..]).filter(|(other, _)| other.times.laps() > 0)
+    for (mut other, (_, at)) in
+        others.into_iter().zip(&entries[entrants.len()..]).filter(|(other, _)| other.times.laps() > 0)
     {
         let best = &mut sheets[*at];
         // As in the standings, the later of two with one time goes first.
@@ -62,11 +83,19 @@ pub(crate) fn race_at_speeds(
         }
         best.other_speeds.push(other);
     }
+    if let Some(at) = winner {
+        sheets[at].conditions = one_at_a_time(&entrants[at], &sheets[at], recall, events)?;
+    }
     Ok(sheets)
 }
 
-/// A sheet for each condition.
-fn one_at_a_time(winner: &Entrant, scenarios: &[Scenario], recall: Recall, events: &dyn Events) -> Result<Vec<Sheet>> {
+/// A sheet for each condition, at the winner's own speed. If it seldom stays on the track there, no condition could
+/// show a cost, so its cleanest speed is taken.
+fn one_at_a_time(winner: &Entrant, sheet: &Sheet, recall: Recall, events: &dyn Events) -> Result<Vec<Sheet>> {
+    let clean = |sheet: &Sheet| sheet.scores().clean_laps.unwrap_or_default().min(0.5);
+    let telling =
+        sheet.other_speeds.iter().fold(sheet, |best, other| if clean(other) > clean(best) { other } else { best });
+    let scenarios = &telling.scenarios;
     let alone =
         |condition| under(scenarios, |rules| Rules { format: Format::Mean, physical: Some(condition), ..rules });
     let each = Condition::EACH.map(alone);

@@ -16,7 +16,7 @@ mod standings;
 
 pub use self::entrant::Entrant;
 pub(crate) use self::entrant::{Loader, drivable};
-pub(crate) use self::ladder::race_at_speeds;
+pub(crate) use self::ladder::{race_at_speeds, under};
 pub use self::lap::{Chosen, Lap, Start};
 pub(crate) use self::rules::extremes;
 pub use self::rules::{Format, Rules};

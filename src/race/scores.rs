@@ -50,7 +50,14 @@ impl Sheet {
         let figures = |sheet: &Self| {
             let LapScores { laps, clean_laps, race_time, .. } = sheet.scores();
             let (condition, cost) = (sheet.rules().physical?, rounded(calm? - clean_laps?));
-            Some(ConditionScores { condition, laps: laps?, clean_laps: clean_laps?, cost, race_time: race_time? })
+            Some(ConditionScores {
+                condition,
+                speed: sheet.rules().speed,
+                laps: laps?,
+                clean_laps: clean_laps?,
+                cost,
+                race_time: race_time?,
+            })
         };
         self.conditions.iter().filter_map(figures).collect()
     }
@@ -78,6 +85,7 @@ impl Sheet {
             resets: average(&laps, |_, lap| lap.resets.into()),
             final_time: mean(later).map(rounded),
             car: Some(Vec::from_iter(cars).join("+")),
+            trials: rules.format.continuous().map(|_| self.times.laps()),
             speed: Some(rules.speed),
             ..LapScores::default()
         };

@@ -1,6 +1,7 @@
 //! Counts towards a plateau, with only those checkpoints that this training made for this race.
 
 use super::conclude::Findings;
+use super::evaluate::Trials;
 use super::identify::Look;
 use super::{Observer, Outcome, Session};
 use crate::metrics::plateau::{self, Entry, PATIENCE, Plateau, plateau};
@@ -61,7 +62,13 @@ impl Session {
             if self.watching.is_some() { findings.field[at].clone() } else { findings.field[at].without_file() }
         }));
         let schedule = Schedule { starts, gives_up: true, budget: Some(0) };
-        let (own, _) = self.race(&Vec::from_iter(&counted), &findings.setup, plan, Some(schedule), observer)?;
+        let (own, _) = self.race(
+            &Vec::from_iter(&counted),
+            &findings.setup,
+            plan,
+            Some(Trials { schedule, speeds: Vec::new() }),
+            observer,
+        )?;
         let entry = |(&at, own): (&usize, &Sheet)| {
             let sheet = if own.times.laps() > 0 { own } else { &sheets[at] };
             let (times, step) = (sheet.times.first(starts), findings.field[at].saved.step?);

@@ -9,7 +9,7 @@ use super::identify::{Identified, Look, load_copy};
 use super::plan::Plan;
 use super::{Observer, Outcome, ResultsFolder, Session};
 use crate::model::{Description, Model, Setup};
-use crate::race::{self, Entrant, Events, Lap, Loader, Scenario, Schedule, Sheet};
+use crate::race::{self, Entrant, Events, Lap, Loader, Rules, Scenario, Schedule, Sheet};
 use crate::results::SavedCheckpoint;
 use crate::source::Checkpoint;
 use crate::{Error, Result, files, lanes};
@@ -104,6 +104,13 @@ impl SavedRace<'_> {
     }
 }
 
+/// Laps that are not the race's own.
+pub(super) struct Trials {
+    pub schedule: Schedule,
+    /// One for each of the field. With none, all drive at the speed of the heats.
+    pub speeds: Vec<f64>,
+}
+
 impl Session {
     /// The shown run's checkpoints, by step.
     pub(super) fn locate<'a>(&self, look: Option<&'a Look<'a>>, run: &Identified) -> Vec<Located<'a>> {
@@ -161,13 +168,13 @@ impl Session {
     }
 
     /// Gives a sheet for each of `field`, and a sentence for each saved record that is damaged. `trials` asks for
-    /// those laps alone, at the heats' speed, in place of the plan's race.
+    /// those laps alone, in place of the plan's race.
     pub(super) fn race(
         &self,
         field: &[&Located],
         setup: &Setup,
         plan: &Plan,
-        trials: Option<Schedule>,
+        trials: Option<Trials>,
         observer: &dyn Observer,
     ) -> Result<(Vec<Sheet>, Vec<String>)> {
         let controls = Entrant::controls_of(&setup.spec, &Description::parse("", setup.description.as_bytes())?);
@@ -178,9 +185,14 @@ impl Session {
             size: one.size(),
             loader: one.is_available().then(|| std::sync::Arc::new(|| one.load(setup)) as Loader),
         }));
+        let at_own_speed = |at: usize| {
+            let speed = trials.as_ref().and_then(|trials| trials.speeds.get(at).copied());
+            race::under(&plan.scenarios, |rules| Rules { speed: speed.unwrap_or(rules.speed), ..rules })
+        };
+        let own = Vec::from_iter((0..entrants.len()).map(at_own_speed));
         let (scenarios, time) =
-            (vec![&plan.scenarios[..]; entrants.len()], self.watching.as_ref().and_then(|watch| watch.final_time));
-        let (speeds, schedule) = trials.map_or((&plan.race.speeds[..], plan.schedule), |trials| (&[], trials));
+            (own.iter().map(Vec::as_slice).collect(), self.watching.as_ref().and_then(|watch| watch.final_time));
+        let (speeds, schedule) = trials.map_or((&plan.race.speeds[..], plan.schedule), |trials| (&[], trials.schedule));
         SavedRace { entrants: &entrants, scenarios, speeds, schedule, time }.run(&self.folder, observer)
     }
 }

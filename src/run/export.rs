@@ -27,6 +27,8 @@ pub(crate) struct WholeCheckpoint {
     /// Where the run lies.
     location: String,
     pub notes: Vec<String>,
+    /// The factor on its speeds that the pick did best with.
+    won_at: Option<f64>,
 }
 
 /// Copying a folder puts its files this far out of order at most.
@@ -42,6 +44,7 @@ impl WholeCheckpoint {
         };
         if let Some(given) = given {
             found.describe(given.file_name(), &given.bytes);
+            found.won_at = None;
         }
         Ok(found)
     }
@@ -72,10 +75,15 @@ impl WholeCheckpoint {
         }
     }
 
-    pub(crate) fn multiply_speeds(&mut self, factor: f64) {
-        let (name, bytes) = self.of_role(Role::Description).pop().unwrap_or_default();
-        self.describe(&name, &with_speeds_times(&bytes, factor));
-        self.notes.push(format!("Every speed in the metadata is multiplied by {factor}."));
+    /// Multiplies every speed by `factor`, or else by the one that it won at.
+    pub(crate) fn at_speed(mut self, factor: Option<f64>) -> Self {
+        if let Some(used) = factor.or(self.won_at).filter(|&factor| factor != 1.0) {
+            let (name, bytes) = self.of_role(Role::Description).pop().unwrap_or_default();
+            self.describe(&name, &with_speeds_times(&bytes, used));
+            let why = if factor.is_none() { ", as it raced. For its own speeds, add --speed 1" } else { "" };
+            self.notes.push(format!("Every speed in the metadata is multiplied by {used}{why}."));
+        }
+        self
     }
 
     fn describe(&mut self, name: &str, description: &[u8]) {
@@ -114,7 +122,7 @@ impl WholeCheckpoint {
         let results = around.filter_map(|folder| Snapshot::read(folder).ok().flatten()).next();
         let (name, location) = (checkpoint.name(), source.locate(&run.folder));
         let files = results.map_or_else(Vec::new, |results| results.store.contents(&id_of(&model.fingerprint, &name)));
-        let mut found = Self { name, run_name: run.name.clone(), files, location, notes: Vec::new() };
+        let mut found = Self { name, run_name: run.name.clone(), files, location, notes: Vec::new(), won_at: None };
         found.add_from(&source, &run, checkpoint, &model);
         Ok(found)
     }
@@ -145,7 +153,8 @@ impl WholeCheckpoint {
 
         for saved in &wanted {
             let (name, run_name, location) = (saved.name.clone(), saved_run.name.clone(), saved_run.location.clone());
-            let mut found = Self { name, run_name, files: store.contents(&saved.id()), location, notes: Vec::new() };
+            let mut found =
+                Self { name, run_name, files: store.contents(&saved.id()), location, notes: Vec::new(), won_at: None };
             // An object in S3 appears whole, so there is no need to ask for one that is kept.
             let may_lack = !found.has(&saved.name) || !found.lacks().is_empty() || Path::new(&found.location).is_dir();
             if let Some((source, run, listed, model)) = may_lack.then(|| in_source(saved)).flatten() {
@@ -174,13 +183,8 @@ impl WholeCheckpoint {
                 );
             }
             found.settle_description(&raced, step.is_none());
-            if let Some(&(_, factor)) = factors.iter().find(|(raced, _)| step.is_none() && *raced == saved.step) {
-                found.multiply_speeds(factor);
-                found.notes.push(
-                    "That is the speed that it won at. For its speeds as they were saved, add --checkpoint STEP."
-                        .into(),
-                );
-            }
+            found.won_at =
+                factors.iter().find(|(raced, _)| step.is_none() && *raced == saved.step).map(|found| found.1);
             return Ok(found);
         }
         let gone = if step.is_some() {

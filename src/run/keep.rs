@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 
 use super::conclude::Findings;
 use super::copy::{Companions, lock};
-use super::evaluate::Located;
+use super::evaluate::{Located, Trials};
 use super::identify::Look;
 use super::{Observer, Outcome, Session};
 use crate::metrics::summary::Summary;
@@ -229,7 +229,7 @@ impl Session {
         observer: &dyn Observer,
         outcome: &mut Outcome,
     ) -> Result<()> {
-        let (store, reason, Some((plan, _))) = (&self.folder.store, ranking_of(summary), &findings.race) else {
+        let (store, reason, Some((plan, raced))) = (&self.folder.store, ranking_of(summary), &findings.race) else {
             return Ok(());
         };
         let leaders = &summary.ranking[..self.job.keep.best.min(summary.ranking.len())];
@@ -243,7 +243,10 @@ impl Session {
             .unwrap_or(0);
         let mut schedule = Schedule { gives_up: false, budget: Some(0), ..plan.schedule };
         while held.len() > 2 * needed {
-            let (sheets, _) = self.race(&held, &findings.setup, plan, Some(schedule), observer)?;
+            let is_held = |(one, _): &(&Located, _)| held.iter().any(|other| other.saved == one.saved);
+            let speeds =
+                findings.field.iter().zip(raced).filter(is_held).map(|(_, sheet)| sheet.rules().speed).collect();
+            let (sheets, _) = self.race(&held, &findings.setup, plan, Some(Trials { schedule, speeds }), observer)?;
             let times: Vec<Option<&Times>> =
                 sheets.iter().map(|sheet| (sheet.times.trials() == schedule.starts).then_some(&sheet.times)).collect();
             let is_last = schedule.starts * plan.scenarios.len() * plan.race.format.laps() >= MOST_LAPS;

@@ -18,7 +18,7 @@ const HEATS_M: f64 = 150.0;
 const DEFAULT_STARTS: [usize; 2] = [4, 8];
 const DEFAULT_PENALTY_S: f64 = 3.0;
 /// Laps after the heats. A physical race has long heats, at several speeds.
-const PHYSICAL_BUDGET: usize = 200;
+const PHYSICAL_BUDGET: usize = 400;
 const MAX_TRACKS: usize = 16;
 
 /// Whether laps are driven.

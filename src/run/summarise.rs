@@ -131,6 +131,7 @@ impl Summary {
         if let Some(pick) = &mut self.recommended {
             (pick.tracks, pick.cars, pick.tied, pick.speed) = (race.tracks(), race.cars(), tied, speed);
             pick.tied_speeds = own.iter().map(|&place| all[place].1.rules().speed).collect();
+            pick.tied_speeds.sort_by(f64::total_cmp);
         }
         (self.race, self.final_round, self.notes) = (Some(race.clone()), schedule.outcome(&times(true)), notes.into());
         if !unraced.is_empty() {

@@ -74,13 +74,13 @@ impl Conditions {
         };
         let lens = Lens {
             layout,
-            gain: libm::exp2(draw(Exposure, -0.8, 1.0)) as f32,
-            haze: draw(Exposure, -10.0, 40.0) as f32,
+            gain: libm::exp2(draw(Exposure, -0.3, 1.4)) as f32,
+            haze: draw(Exposure, 0.0, 45.0) as f32,
             glare: draw(Glare, 0.0, 0.9) as f32,
             reflection: draw(Reflections, 0.0, 0.4) as f32,
             shadow: draw(Shadows, 0.0, 0.5) as f32,
             grain: draw(Texture, 0.0, 0.25) as f32,
-            blur: draw(Blur, 0.0, 2.2) as usize,
+            blur: draw(Blur, 0.0, 2.0) as usize,
             noise: draw(Noise, 0.0, 6.0) as f32,
         };
         Self {

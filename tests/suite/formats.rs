@@ -2,7 +2,7 @@
 
 use crate::common::*;
 use crate::laps::summary;
-use crate::trainer::{Trainer, in_folder};
+use crate::trainer::{Trainer, in_folder, network};
 
 const DRIVE: &str = "drive --model run --out out";
 
@@ -41,13 +41,20 @@ fn a_total_and_a_best_lap_follow_from_the_laps_in_the_table() {
         laps.numbers("start").iter().all(|&start| start == 0.0) && scores.numbers("total_time_best_of_ten")[0] < total
     );
 
-    // A flying lap has no standing start.
-    let clean = |lap: usize| mean((lap..48).step_by(2).filter(|&at| resets[at] == 0.0).map(|at| times[at]));
-    assert!(clean(1) < clean(0));
     let metrics = json(desk.path("out/traces/model_1/metrics/evaluation/bean-forward-harmonic.json"))["metrics"].take();
     let elapsed = (0..48).map(|at| metrics[at]["elapsed_time_in_milliseconds"].as_f64().unwrap() / 1000.0);
     assert_close(&Vec::from_iter(elapsed), &times, 2e-3, "elapsed");
     assert_eq!([0, 1].map(|at| &metrics[at]["episode_status"]), ["In progress", "Lap complete"]);
+
+    // A flying lap goes on at speed from where the last one ended.
+    let trace =
+        desk.csv("out/traces/model_1/sim-trace/evaluation/bean-forward-harmonic/evaluation-simtrace/0-iteration.csv");
+    let (x, at) = (trace.numbers("X"), trace.numbers("episode").partition_point(|&episode| episode == 0.0));
+    assert!(
+        x[1] - x[0] < 0.03
+            && (0.05..0.16).contains(&(x[at] - x[at - 1]))
+            && trace.numbers("steps")[at] == at as f64 + 1.0
+    );
 
     desk.ok(&format!("{DRIVE} --race best:2 --starts 24"));
     let best = times.chunks(2).zip(resets.chunks(2)).map(|(times, resets)| {
@@ -89,19 +96,20 @@ fn the_winning_speed_is_named_and_exported() {
     let finished = desk.ok(&format!("{DRIVE} --speed 1.1,0.5,1,3 --starts 4 --budget 40"));
     let (pick, speeds) = (summary(&desk, "out")["recommended"].take(), desk.csv("out/speeds.csv"));
     let (times, factor) = (speeds.numbers("time"), pick["speed"].as_f64().unwrap());
-    let fastest = (0..12).min_by(|&a, &b| times[a].total_cmp(&times[b])).unwrap();
-    assert_eq!(speeds.numbers("speed"), [0.5, 1.0, 1.1, 3.0].repeat(3));
+    let fastest = (0..times.len()).min_by(|&a, &b| times[a].total_cmp(&times[b])).unwrap();
+    let last = speeds.numbers("speed").iter().position(|&speed| speed == 3.0).unwrap();
+    assert_eq!(speeds.numbers("speed")[last - 3..=last], [0.5, 1.0, 1.1, 3.0]);
     assert_eq!(
         (&pick["checkpoint"], factor),
         (&speeds.text("checkpoint")[fastest].into(), speeds.numbers("speed")[fastest])
     );
-    assert!(desk.path("out/speeds.png").exists() && (1.6..2.2).contains(&(times[0] / times[1])));
+    assert!(desk.path("out/speeds.png").exists() && (1.6..2.2).contains(&(times[last - 3] / times[last - 2])));
     assert_has(&finished.stderr, &["Speeds of up to 5.40 m/s are cut to 4"]);
     assert_has(&finished.stdout.replace('\n', " "), &[&format!("at {factor}× its speeds")]);
 
     desk.ok(&format!("{DRIVE} --speed 0.5 --starts 2 --budget 0"));
     assert_has(&desk.ok("export --model out --out pick").stderr, &["multiplied by 0.5"]);
-    desk.ok("export --model out --checkpoint 2 --out saved");
+    desk.ok("export --model out --speed 1 --out saved");
     let speeds = |folder: &str| {
         let metadata = json(desk.path(folder).join("model/model_metadata.json"));
         Vec::from_iter(
@@ -112,6 +120,28 @@ fn the_winning_speed_is_named_and_exported() {
         [speeds("saved"), Vec::from_iter(speeds("pick").iter().map(|speed| 2.0 * speed))],
         [speeds("run"), speeds("run")]
     );
+}
+
+#[test]
+fn one_that_needs_another_speed_is_found_and_kept() {
+    let desk = trained(&[]);
+    let metadata = desk.read("run/model/model_metadata.json").replace("1.3", "1.95").replace("1.8", "2.7");
+    desk.write("run/model/model_metadata.json", metadata);
+    desk.write("run/model/.finished", "");
+    let options = "--model run --labels LABELS --race total:3 --speed 0.65,1 --budget 0 --starts 6";
+    for (step, part) in (1..).zip([6, 5, 10, 14, 7]) {
+        desk.write(&format!("run/model/model_{step}.onnx"), network(part, step));
+        if step == 1 {
+            desk.ok(&format!("watch {options} --keep-best 1 --interval 0.02 --out out"));
+        }
+    }
+    desk.ok(&format!("score {options} --out fresh"));
+    desk.remove("run/model/model_1.onnx");
+    desk.ok(&format!("watch {options} --keep-best 1 --interval 0.02 --out out"));
+    for pick in ["fresh", "out"].map(|out| summary(&desk, out)["recommended"].take()) {
+        assert_eq!((pick["step"].as_u64(), pick["speed"].as_f64()), (Some(1), Some(0.65)));
+    }
+    assert!(desk.path("out/best/model_1.onnx").exists());
 }
 
 #[test]

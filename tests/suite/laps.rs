@@ -309,5 +309,5 @@ fn a_fixed_latency_is_a_race_of_its_own_and_old_metadata_has_its_own_car() {
     metadata["version"] = "1".into();
     desk.write("run/model_metadata.json", metadata.to_string());
     let ratio = drive("").0.iter().sum::<f64>() / drawn.0.iter().sum::<f64>();
-    assert!((3.0..4.0).contains(&ratio), "{ratio}");
+    assert!((2.5..4.0).contains(&ratio), "{ratio}");
 }

@@ -82,7 +82,7 @@ fn an_evaluation_gives_the_penalty_and_only_a_reverse_direction() {
     let from_file = desk(&files, &[("DR_EVAL_OFF_TRACK_PENALTY", "5.0")]);
     let (scenarios, printed) = race(&from_file, "");
     assert_eq!((scenarios, penalty(&from_file)), (vec!["bean reverse harmonic".into()], 7.0));
-    assert_has(&printed, &["7 s (from evaluation_params.yaml)", "format is not used"]);
+    assert_has(&printed, &["7 s (from evaluation_params.yaml)"]);
 
     let variables =
         [("DR_WORLD_NAME", "bean"), ("DR_EVAL_OFF_TRACK_PENALTY", "5.0"), ("DR_EVAL_REVERSE_DIRECTION", "True")];

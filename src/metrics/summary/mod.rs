@@ -291,9 +291,14 @@ impl Summary {
         if order.len() == self.checkpoints.len() { order } else { order_on_frames(&self.checkpoints) }
     }
 
-    /// Those that raced at several speeds, the best first.
+    /// The best three of those that raced at several speeds.
     pub(crate) fn at_several_speeds(&self) -> Vec<&CheckpointDetail> {
-        self.order().into_iter().filter_map(|at| self.details.get(at)).filter(|one| !one.speeds.is_empty()).collect()
+        self.order()
+            .into_iter()
+            .filter_map(|at| self.details.get(at))
+            .filter(|one| !one.speeds.is_empty())
+            .take(3)
+            .collect()
     }
 
     /// The laps of a physical race's winner under each condition.

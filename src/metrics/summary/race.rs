@@ -91,11 +91,11 @@ impl Race {
     }
 
     /// What it is ranked on.
-    pub(crate) fn measure(&self) -> String {
+    pub(crate) fn measure(&self) -> &'static str {
         match self.format {
-            Format::Mean => "Race time".into(),
-            Format::Total(laps) => format!("Total of {}", crate::count(laps as usize, "lap")),
-            Format::Best(laps) => format!("Best lap of {laps}"),
+            Format::Mean => "Race time",
+            Format::Total(_) => "Total",
+            Format::Best(_) => "Best lap",
         }
     }
 
@@ -189,6 +189,8 @@ pub struct LapScores {
     pub final_time: Option<f64>,
     /// The car, or the cars with `+` between them.
     pub car: Option<String>,
+    /// With continuous laps, how many sets of them it began.
+    pub trials: Option<usize>,
     /// Its best speed, which all these figures are for.
     pub speed: Option<f64>,
     /// In a race for a total, the mean of those.
@@ -238,6 +240,8 @@ pub struct SpeedScores {
 pub struct ConditionScores {
     /// Which.
     pub condition: Condition,
+    /// The top speed, in m/s.
+    pub speed: f64,
     /// As [`LapScores::laps`].
     pub laps: usize,
     /// As [`LapScores::clean_laps`].

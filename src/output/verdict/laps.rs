@@ -27,7 +27,8 @@ pub fn laps(summary: &Summary) -> Vec<String> {
             "One total varies by about {deviation:.1} s, and the best of ten submissions would be about {best:.1} s."
         ));
     }
-    let own = pick.tied_speeds.iter().map(|&speed| format!("itself at {}", race.speed_text(speed)));
+    let speeds = Vec::from_iter(pick.tied_speeds.iter().map(|&speed| race.speed_text(speed)));
+    let own = (!speeds.is_empty()).then(|| format!("itself at {}", speeds.join(" or ")));
     sentences.extend(how_sure(summary, &Vec::from_iter(pick.tied.iter().cloned().chain(own))));
     if race.is_physical() {
         sentences.extend(robustness(summary, row));
@@ -41,7 +42,9 @@ pub fn laps(summary: &Summary) -> Vec<String> {
         };
         sentences.push(format!("Without its .ckpt files, it {serves}."));
     }
-    if driven.clean_laps == Some(0.0) {
+    if driven.clean_laps == Some(0.0) && driven.resets == Some(0.0) {
+        sentences.push("It was too slow to finish a lap.".into());
+    } else if driven.clean_laps == Some(0.0) {
         sentences.push("It drove no lap without a reset, so expect it to leave the track.".into());
     }
     if race.purpose == Purpose::AllRounder {
@@ -71,7 +74,7 @@ fn result(race: &Race, driven: &LapScores) -> String {
     let ([time, low, high], laps) = (driven.ranked(), driven.laps.unwrap_or_default());
     let time = format!("{:.1} s{}", time.unwrap_or_default(), span(low, high, 1));
     let trials =
-        format!("{} of {}", count(laps.div_ceil(race.format.laps()), "trial"), count(race.format.laps(), "lap"));
+        format!("{} of {}", count(driven.trials.unwrap_or_default(), "trial"), count(race.format.laps(), "lap"));
     match race.format {
         Format::Mean => format!("a race time of {time} over {}", count(laps, "lap")),
         Format::Total(_) => format!("a total of {time} over {trials}"),
@@ -212,8 +215,7 @@ fn trainers_best(summary: &Summary, pick: &Row) -> Option<String> {
         Some(row) if row == pick => "It is also the trainer's own best.".into(),
         Some(row) => {
             let (measure, time) = (summary.race.as_ref()?.measure().to_lowercase(), row.driven.ranked()[0]?);
-            let joint = if measure.contains(" of ") { "in" } else { "of" };
-            format!("The trainer's own best, {}, has a {measure} {joint} {time:.1} s.", row.checkpoint)
+            format!("The trainer's own best, {}, has a {measure} of {time:.1} s.", row.checkpoint)
         }
         None => format!("The trainer's own best, step {step}, is not among these."),
     })
