@@ -74,8 +74,8 @@ impl Conditions {
         };
         let lens = Lens {
             layout,
-            gain: libm::exp2(draw(Exposure, -0.3, 1.4)) as f32,
-            haze: draw(Exposure, 0.0, 45.0) as f32,
+            mean_level: Some(draw(Exposure, 70.0, 180.0) as f32).filter(|&level| level > 0.0),
+            haze: draw(Exposure, 0.0, 40.0) as f32,
             glare: draw(Glare, 0.0, 0.9) as f32,
             reflection: draw(Reflections, 0.0, 0.4) as f32,
             shadow: draw(Shadows, 0.0, 0.5) as f32,

@@ -23,7 +23,8 @@ const ROUNDER: f32 = 12_582_912.0;
 pub struct Lens {
     /// Places the lamps and shadows.
     pub layout: u32,
-    pub gain: f32,
+    /// What the camera's automatic exposure aims at, out of 255.
+    pub mean_level: Option<f32>,
     /// Added to every pixel, out of 255.
     pub haze: f32,
     /// These four are shares of the light.
@@ -116,10 +117,12 @@ impl Lens {
 
     #[inline(always)]
     fn expose(&self, plane: &mut [f32], frame: u32) {
+        let mean = plane.iter().step_by(7).sum::<f32>() / plane.len().div_ceil(7) as f32;
+        let gain = self.mean_level.map_or(1.0, |wanted| (wanted - self.haze) / mean.max(20.0));
         // Even noise from −1 to 1 has a deviation of 1/√3.
         let noise = self.noise * 1.732;
         for (at, level) in plane.iter_mut().enumerate() {
-            let exposed = *level * self.gain + self.haze + noise * scramble(at as u32, frame);
+            let exposed = *level * gain + self.haze + noise * scramble(at as u32, frame);
             *level = exposed.clamp(0.0, 255.0) + ROUNDER - ROUNDER;
         }
     }

@@ -2,7 +2,7 @@
 
 use crate::{Error, Result};
 
-pub const STEPS: usize = 100;
+pub(super) const STEPS: usize = 100;
 const LOWEST: f64 = 1e-6;
 const HIGHEST: f64 = 1.0;
 /// Losses are averaged, and slopes taken, over this many steps each way.
@@ -18,7 +18,7 @@ pub struct Sweep {
 }
 
 /// `step` trains on one batch at the given rate, and returns its loss.
-pub fn sweep(mut step: impl FnMut(f64) -> Result<f64>) -> Result<Sweep> {
+pub(super) fn sweep(mut step: impl FnMut(f64) -> Result<f64>) -> Result<Sweep> {
     let rate = |at: usize| LOWEST * (HIGHEST / LOWEST).powf(at as f64 / (STEPS - 1) as f64);
     let mut raw: Vec<f64> = Vec::new();
     for at in 0..STEPS {

@@ -21,7 +21,7 @@ const CONVOLUTIONS: [(usize, usize); 4] = [(16, 5), (32, 3), (32, 3), (16, 3)];
 const INPUT: &str = "frames";
 
 /// A head's classes in output order, with doing nothing first.
-pub fn classes(axis: Axis) -> [(&'static str, Level); 3] {
+pub(super) fn classes(axis: Axis) -> [(&'static str, Level); 3] {
     match axis {
         Axis::Steer => [("NOTHING", Level::STRAIGHT), ("LEFT", Level::LEFT), ("RIGHT", Level::RIGHT)],
         Axis::Accelerate => [("NOTHING", Level::Neutral), ("ACCELERATE", Level::High), ("BRAKE", Level::Low)],
@@ -29,7 +29,7 @@ pub fn classes(axis: Axis) -> [(&'static str, Level); 3] {
 }
 
 /// What `score` needs to know about a network trained on `data`.
-pub fn describe(data: &Dataset) -> PolicyFile {
+pub(super) fn describe(data: &Dataset) -> PolicyFile {
     let CameraFormat { width, height, history, grey_weights, white } = data.observation;
     let head = |&axis: &Axis| {
         let name = if axis == Axis::Steer { "steer" } else { "accelerate" };
@@ -45,7 +45,7 @@ pub fn describe(data: &Dataset) -> PolicyFile {
 }
 
 #[derive(Module, Debug)]
-pub struct Network {
+pub(super) struct Network {
     convolutions: Vec<Conv2d>,
     norms: Vec<BatchNorm>,
     /// A hidden layer and an output layer for each head.
@@ -54,7 +54,7 @@ pub struct Network {
 
 impl Network {
     /// Weights are drawn here and not by burn, whose generator is shared by the whole process.
-    pub fn new(data: &Dataset, hidden: usize, rng: &mut ChaCha8Rng, device: &Device) -> Self {
+    pub(super) fn new(data: &Dataset, hidden: usize, rng: &mut ChaCha8Rng, device: &Device) -> Self {
         fn draw<const D: usize>(
             shape: [usize; D],
             fan_in: usize,
@@ -86,7 +86,7 @@ impl Network {
     }
 
     /// Logits for each head, from the result of [`patches`].
-    pub fn forward(&self, patches: Tensor<4>) -> Vec<Tensor<2>> {
+    pub(super) fn forward(&self, patches: Tensor<4>) -> Vec<Tensor<2>> {
         let ([samples, depth, height, width], first) = (patches.dims(), &self.convolutions[0]);
         let channels = CONVOLUTIONS[0].0;
         let product =
@@ -101,7 +101,7 @@ impl Network {
     }
 
     /// Makes batch number `at`, counted from 0, part of a plain mean of the normalising statistics.
-    pub fn measure(&mut self, at: usize, patches: Tensor<4>) {
+    pub(super) fn measure(&mut self, at: usize, patches: Tensor<4>) {
         // burn holds a tracked pass's activations until its backward pass, and this one has none.
         let mut untracked = self.clone().no_grad();
         untracked.norms.iter_mut().for_each(|norm| norm.momentum = 1.0 / (at + 1) as f64);
@@ -113,7 +113,7 @@ impl Network {
     }
 
     /// An ONNX file that takes grey in 0–255 and carries its own `policy.json`.
-    pub fn to_onnx(&self, data: &Dataset) -> Vec<u8> {
+    pub(super) fn to_onnx(&self, data: &Dataset) -> Vec<u8> {
         fn constant<const D: usize>(builder: &mut Builder, tensor: Tensor<D>) -> String {
             builder.floats(&tensor.dims().map(|size| size as i64), &values(tensor))
         }
@@ -162,7 +162,7 @@ impl Network {
 ///
 /// That layer is half of the work and its input needs no gradient. Unfolded once, both of its passes
 /// are plain matrix products, which burn runs several times faster than its strided convolution.
-pub fn patches(data: &Dataset, greys: &[f32], device: &Device) -> Tensor<4> {
+pub(super) fn patches(data: &Dataset, greys: &[f32], device: &Device) -> Tensor<4> {
     let (CameraFormat { width, height, history, .. }, (mean, spread)) =
         (data.observation.clone(), data.mean_and_spread);
     let (kernel, [rows, columns]) = (CONVOLUTIONS[0].1, [height, width].map(|size| size.div_ceil(2)));
@@ -189,6 +189,6 @@ pub fn patches(data: &Dataset, greys: &[f32], device: &Device) -> Tensor<4> {
     Tensor::from_data(TensorData::new(patches, shape), device)
 }
 
-pub fn values<const D: usize>(tensor: Tensor<D>) -> Vec<f32> {
+pub(super) fn values<const D: usize>(tensor: Tensor<D>) -> Vec<f32> {
     tensor.into_data().iter::<f32>().collect()
 }

@@ -4,7 +4,7 @@ mod study;
 use std::path::PathBuf;
 
 #[cfg(feature = "train")]
-pub use self::study::run;
+pub(super) use self::study::run;
 use super::values::{at_least_one, within};
 
 /// Clone a policy from labelled frames, writing an ONNX checkpoint every epoch

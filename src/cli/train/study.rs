@@ -17,7 +17,7 @@ use crate::cli::terminal::{self, Progress};
 
 const VALIDATION: &str = "validation.csv";
 
-pub fn run(args: Args) -> Result<()> {
+pub(crate) fn run(args: Args) -> Result<()> {
     let out = &args.out;
     if std::fs::read_dir(out).is_ok_and(|mut entries| entries.next().is_some()) {
         bail!("{}: already has files in it, and a run is never overwritten; choose a new folder", out.display());

@@ -14,7 +14,7 @@ pub(crate) use self::figure::{Anchor, Colour, Figure, Point};
 pub(crate) use self::speeds::speeds;
 pub(crate) use self::stress::stress;
 #[cfg(feature = "train")]
-pub use self::training::{learning_rate, sizes};
+pub(crate) use self::training::{learning_rate, sizes};
 
 /// Widths in pixels, for a screen and for a phone.
 pub(crate) const WIDE: f64 = 1200.0;

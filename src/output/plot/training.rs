@@ -7,7 +7,7 @@ use super::{INK, PALETTE};
 const WIDTH: f64 = 900.0;
 
 /// `sweep` holds each rate with its smoothed loss.
-pub fn learning_rate(sweep: &[(f64, f64)], chosen: f64) -> Figure {
+pub(crate) fn learning_rate(sweep: &[(f64, f64)], chosen: f64) -> Figure {
     let mut figure = Figure::new(WIDTH, 520.0);
     figure.text([20.0, 28.0], "Training loss as the learning rate rises", 22.0, INK, Anchor::Start);
     let points: Vec<_> = sweep.iter().map(|&(rate, loss)| (rate.log10(), loss, None)).collect();
@@ -25,7 +25,7 @@ pub fn learning_rate(sweep: &[(f64, f64)], chosen: f64) -> Figure {
 }
 
 /// `results` hold a number of examples with its validation loss and accuracy.
-pub fn sizes(results: &[(usize, f64, f64)]) -> Figure {
+pub(crate) fn sizes(results: &[(usize, f64, f64)]) -> Figure {
     let mut figure = Figure::new(WIDTH, 0.0);
     figure.text([20.0, 28.0], "Validation scores against training-set size", 22.0, INK, Anchor::Start);
     let place = |examples: usize| (examples as f64).log10();
