@@ -62,6 +62,11 @@ impl Times {
         Self { race, ..self.clone() }
     }
 
+    /// Where what may have gone unseen costs this much, if that is more than a reset.
+    pub(crate) fn with_mishap(&self, seconds: f64) -> Self {
+        Self { reset_s: self.reset_s.max(seconds), ..self.clone() }
+    }
+
     /// What a trial takes out of a budget.
     pub(crate) fn laps_per_trial(&self) -> usize {
         self.scenarios * self.laps_each

@@ -89,6 +89,9 @@ impl Sheet {
             speed: Some(rules.speed),
             ..LapScores::default()
         };
+        // Conditions that no trial has drawn yet may allow no clean lap at all.
+        let unseen = self.times.with_mishap(2.0 * race_times.mean() - self.times.mean()).interval();
+        let result = if rules.physical.is_some() && matches!(rules.format, Format::Best(_)) { unseen } else { result };
         let [time, low, high] = [Some(self.times.mean()), result.map(|ends| ends[0]), result.map(|ends| ends[1])];
         match rules.format {
             Format::Mean => scores,

@@ -28,8 +28,11 @@ pub fn laps(summary: &Summary) -> Vec<String> {
         ));
     }
     let speeds = Vec::from_iter(pick.tied_speeds.iter().map(|&speed| race.speed_text(speed)));
-    let own = (!speeds.is_empty()).then(|| format!("itself at {}", speeds.join(" or ")));
-    sentences.extend(how_sure(summary, &Vec::from_iter(pick.tied.iter().cloned().chain(own))));
+    let own = Vec::from_iter((!speeds.is_empty()).then(|| format!("itself at {}", speeds.join(" or "))));
+    sentences.extend(how_sure(summary, if pick.tied.is_empty() { &own } else { &pick.tied }));
+    if !pick.tied.is_empty() {
+        sentences.extend(own.iter().map(|own| format!("Nor can the laps tell it apart from {own}.")));
+    }
     if race.is_physical() {
         sentences.extend(robustness(summary, row));
     }
