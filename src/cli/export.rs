@@ -2,7 +2,7 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 
-use super::options::ModelOptions;
+use super::options::{ModelOptions, PickOptions};
 use super::terminal;
 use crate::frames::quoted;
 use crate::run::WholeCheckpoint;
@@ -17,12 +17,8 @@ pub(crate) struct Args {
     /// A results folder, or a run
     #[arg(long, value_name = "PATH")]
     model: PathBuf,
-    /// This step in place of the pick
-    #[arg(long, value_name = "STEP")]
-    checkpoint: Option<u64>,
-    /// Multiply every speed in the metadata [default: the factor that the pick won at]
-    #[arg(long, value_name = "FACTOR", value_parser = super::values::within(0.1..=4.0))]
-    speed: Option<f64>,
+    #[command(flatten)]
+    pick: PickOptions,
     /// A new or empty folder
     #[arg(long, value_name = "DIR")]
     out: PathBuf,
@@ -32,8 +28,8 @@ pub(crate) struct Args {
 
 pub(crate) fn run(args: Args) -> Result<()> {
     let open = |path: &_| crate::source::Source::open_whole(path, &args.options.s3(path));
-    let found = WholeCheckpoint::find(&args.model, args.checkpoint, args.options.description()?.as_ref(), &open)?;
-    let found = found.at_speed(args.speed);
+    let found = WholeCheckpoint::find(&args.model, args.pick.checkpoint, args.options.description()?.as_ref(), &open)?;
+    let found = found.at_speed(args.pick.speed);
     found.write(&args.out)?;
     found.notes.iter().for_each(terminal::note);
     if let lacking @ [_, ..] = &found.lacks()[..] {

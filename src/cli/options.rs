@@ -43,6 +43,17 @@ pub(super) struct ModelOptions {
     instance_role: bool,
 }
 
+// Which checkpoint to take, and at what speed. A doc comment here would become each command's help.
+#[derive(clap::Args)]
+pub(super) struct PickOptions {
+    /// This step in place of the pick
+    #[arg(long, value_name = "STEP")]
+    pub checkpoint: Option<u64>,
+    /// Multiply every speed in the metadata [default: the factor that the pick won at]
+    #[arg(long, value_name = "FACTOR", value_parser = super::values::within(0.1..=4.0))]
+    pub speed: Option<f64>,
+}
+
 impl ModelOptions {
     pub(super) fn straight_within(&self, model: &Model) -> Result<f64> {
         let (within_deg, adapt) = (self.straight_within.unwrap_or(STRAIGHT_WITHIN_DEG), self.straight_within.is_none());

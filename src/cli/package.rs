@@ -7,7 +7,7 @@ use crate::run::WholeCheckpoint;
 use crate::source::{Format, archive};
 use anyhow::{Result, bail};
 
-use super::options::ModelOptions;
+use super::options::{ModelOptions, PickOptions};
 use super::terminal;
 
 /// Pack the pick, or one checkpoint, for the car
@@ -19,12 +19,8 @@ pub(super) struct Args {
     /// A results folder, a run, or a .pb file. The network is packed unchanged
     #[arg(long, value_name = "PATH")]
     model: PathBuf,
-    /// This step in place of the pick
-    #[arg(long, value_name = "STEP")]
-    checkpoint: Option<u64>,
-    /// Multiply every speed in the metadata [default: the factor that the pick won at]
-    #[arg(long, value_name = "FACTOR", value_parser = super::values::within(0.1..=4.0))]
-    speed: Option<f64>,
+    #[command(flatten)]
+    pick: PickOptions,
     /// The archive to write
     #[arg(long, value_name = "FILE.tar.gz")]
     out: PathBuf,
@@ -53,13 +49,14 @@ pub(super) fn run(args: Args) -> Result<()> {
             "{out}: already exists, and may be the only copy of another checkpoint; choose a new name or add --force"
         );
     }
-    let found = WholeCheckpoint::find(&args.model, args.checkpoint, args.options.description()?.as_ref(), &|path| {
-        args.options.open(path)
-    })?;
+    let found =
+        WholeCheckpoint::find(&args.model, args.pick.checkpoint, args.options.description()?.as_ref(), &|path| {
+            args.options.open(path)
+        })?;
     if Format::of(found.name.as_ref()) != Some(Format::TensorFlow) {
         bail!("{}: the car needs one of the trainer's own checkpoints; name a model_N.pb file", found.name);
     }
-    let found = found.at_speed(args.speed);
+    let found = found.at_speed(args.pick.speed);
     found.notes.iter().for_each(terminal::note);
     let loaded = found.load()?;
     let description = &loaded.description;

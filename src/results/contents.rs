@@ -98,12 +98,8 @@ impl Contents {
         let is_judged =
             |row: &&Row| summary.recommended.is_some() && (summary.race.is_none() || row.driven.laps.is_some());
         let ranking = ranked.filter(is_judged).map(|row| row.step).collect();
-        let is_scaled = |speed: &f64| *speed != 1.0 && !summary.race.as_ref().is_some_and(Race::is_physical);
-        let factors = summary
-            .checkpoints
-            .iter()
-            .filter_map(|row| Some((row.step, row.driven.speed.filter(is_scaled)?)))
-            .collect();
+        let factor = |row: &Row| Some((row.step, summary.race.as_ref()?.factor(row.driven.speed?)?));
+        let factors = summary.checkpoints.iter().filter_map(factor).collect();
         Self { subject, ranking, factors, rows: summary.checkpoints.iter().map(row).collect() }
     }
 

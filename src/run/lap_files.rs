@@ -73,7 +73,7 @@ pub(super) fn lap_files(
 
     for &at in if traces { &driven[..] } else { &[] } {
         let root = format!("{}/{}", names::TRACES, stem(&summary.checkpoints[at].checkpoint));
-        let factor = if race.is_physical() { 1.0 } else { sheets[at].rules().speed };
+        let factor = race.factor(sheets[at].rules().speed).unwrap_or(1.0);
         contents
             .push((format!("{root}/model/{}", metadata::NAME), metadata::with_speeds_times(descriptions[at], factor)));
         for stint in Stint::heats(sheets[at]) {

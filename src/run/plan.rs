@@ -136,11 +136,11 @@ fn classic_car(metadata_version: f64) -> Car {
     if metadata_version < 5.0 { Car::Classic } else { Car::ClassicV5 }
 }
 
-fn given<T>(value: T) -> Sourced<T> {
+pub(super) fn given<T>(value: T) -> Sourced<T> {
     Sourced::new(value, Origin::Flag, None)
 }
 
-fn usual<T>(value: T) -> Sourced<T> {
+pub(super) fn usual<T>(value: T) -> Sourced<T> {
     Sourced::new(value, Origin::Default, None)
 }
 

@@ -1,10 +1,10 @@
 //! The part of a plan that says how to race: the format, the speeds, and the physical car.
 
-use super::LapOptions;
+use super::{LapOptions, plan};
 use crate::policy::ActionSpace;
 use crate::race::{Condition, Format, Rules, extremes};
 use crate::sim::vehicle::{FULL_LOCK_DEG, LEAST_COMMAND, TOP_COMMAND};
-use crate::source::{Origin, RunSettings, Sourced};
+use crate::source::{RunSettings, Sourced};
 use crate::{Error, Result};
 
 const MOST_SPEEDS: usize = 12;
@@ -15,10 +15,10 @@ const PHYSICAL_FORMAT: Format = Format::Best(10);
 impl LapOptions {
     pub(super) fn format(&self, own: &RunSettings) -> Sourced<Format> {
         match (self.format, &own.continuous_laps) {
-            (Some(format), _) => Sourced::new(format, Origin::Flag, None),
-            _ if self.physical => Sourced::new(PHYSICAL_FORMAT, Origin::Default, None),
+            (Some(format), _) => plan::given(format),
+            _ if self.physical => plan::usual(PHYSICAL_FORMAT),
             (None, Some(laps)) => laps.with(laps.value.map_or(Format::Mean, Format::Total)),
-            (None, None) => Sourced::new(Format::Mean, Origin::Default, None),
+            (None, None) => plan::usual(Format::Mean),
         }
     }
 

@@ -9,6 +9,7 @@ use image::RgbImage;
 
 use super::Pose;
 use super::camera::Camera;
+use super::render::ROUNDER;
 
 const LAMPS: u32 = 5;
 /// A lamp's shine reaches this share of the picture's width, sideways and along the floor.
@@ -16,8 +17,6 @@ const SHINE: [f32; 2] = [0.2, 0.3];
 /// The floor's patterns fade out by this distance, where they would only flicker.
 const FURTHEST_M: f32 = 3.0;
 const GRAINS_PER_M: f32 = 70.0;
-/// Adding this leaves a number's nearest whole value in its lowest bits.
-const ROUNDER: f32 = 12_582_912.0;
 
 #[derive(Clone, Copy, Debug)]
 pub struct Lens {

@@ -90,6 +90,11 @@ impl Race {
         self.purpose == Purpose::Physical
     }
 
+    /// What the metadata's speeds have to be multiplied by to race at `speed`, if anything. The physical car ignores them.
+    pub(crate) fn factor(&self, speed: f64) -> Option<f64> {
+        (speed != 1.0 && !self.is_physical()).then_some(speed)
+    }
+
     /// What it is ranked on.
     pub(crate) fn measure(&self) -> &'static str {
         match self.format {

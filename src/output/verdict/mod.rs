@@ -55,9 +55,8 @@ pub fn next_commands(summary: &Summary, folder: &Path) -> Vec<String> {
     };
     let is_runs_table = summary.run.id != RunInfo::LEAGUE && folder.join(crate::files::RESULTS_MARKER).exists();
     let model = quoted(if is_runs_table { folder } else { file.as_ref() });
-    let is_scaled =
-        |speed: &f64| *speed != 1.0 && !is_runs_table && !summary.race.as_ref().is_some_and(Race::is_physical);
-    let model = pick.speed.filter(is_scaled).map_or(model.clone(), |speed| format!("{model} --speed {speed}"));
+    let factor = summary.race.as_ref().filter(|_| !is_runs_table).and_then(|race| race.factor(pick.speed?));
+    let model = factor.map_or(model.clone(), |factor| format!("{model} --speed {factor}"));
     let package = format!("drceval package --model {model} --out car.tar.gz");
     let export = format!("Next: drceval export --model {model} --out pick");
     match (pick.has_ckpt == Some(true), crate::files::has_extension(&pick.checkpoint, &["pb"])) {

@@ -9,7 +9,7 @@ use glam::Vec3;
 pub(super) const LANES: usize = 8;
 pub(super) const LANE_NUMBERS: [f32; LANES] = [0.0, 1.0, 2.0, 3.0, 4.0, 5.0, 6.0, 7.0];
 /// Adding this to a number leaves it rounded in the low bits of the sum.
-pub(super) const ROUNDER: f32 = 12_582_912.0;
+pub(crate) const ROUNDER: f32 = 12_582_912.0;
 
 #[inline(always)]
 pub(super) fn float<S: Simd>(values: u32x8<S>) -> f32x8<S> {

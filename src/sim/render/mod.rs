@@ -16,7 +16,8 @@ mod stage;
 use fearless_simd::{Level, dispatch};
 use image::RgbImage;
 
-use self::lanes::{LANES, ROUNDER};
+use self::lanes::LANES;
+pub(super) use self::lanes::ROUNDER;
 pub use self::stage::Stage;
 use super::Pose;
 use super::camera::Camera;
