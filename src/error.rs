@@ -59,6 +59,13 @@ pub enum Error {
         name: String,
     },
 
+    /// An official box or bot that has not been downloaded.
+    #[error("the object {name} is not on this machine; download it with: drceval tracks fetch {name}")]
+    ObjectNotAtHand {
+        /// As the simulator spells it.
+        name: String,
+    },
+
     /// A read that may work if tried again.
     #[error("can't read {file}: {cause}")]
     Unavailable {

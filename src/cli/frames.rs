@@ -39,6 +39,9 @@ pub(super) struct Args {
     /// Draw one PNG for each row of image,x,y,yaw_deg, and perhaps cam_z and cam_pitch_deg
     #[arg(long, value_name = "CSV", requires = "track")]
     poses: Option<PathBuf>,
+    /// Also draw the boxes and bots in rows of image,model,x,y,yaw_deg
+    #[arg(long, value_name = "CSV", requires = "poses")]
+    objects: Option<PathBuf>,
 }
 
 /// A picture's path within the folder, its label and group, and the picture as a PNG.
@@ -57,14 +60,21 @@ pub(super) fn run(args: Args) -> Result<()> {
             (frames.collect(), format!("set version {}", builtin::VERSION))
         }
         Some(name) => {
-            let track = args.worlds.catalogue()?.find(name)?;
+            let catalogue = args.worlds.catalogue()?;
+            let track = catalogue.find(name)?;
             let (world, _) = track.load(args.car.map_or(Car::Classic, Car::from).generation())?;
-            let shots = match &args.poses {
+            let mut shots = match &args.poses {
                 Some(poses) => track::read_poses(poses, &world)?,
                 None => track::labelled(&world, args.per_look as usize),
             };
+            if let Some(objects) = &args.objects {
+                track::read_objects(objects, &mut shots)?;
+            }
+            let kinds = crate::distinct(shots.iter().flat_map(|shot| &shot.things).map(|thing| thing.kind));
+            let (props, _) = catalogue.props(&kinds, &track, &world)?;
             let frame = |renderer: &mut Renderer, shot: track::Shot| {
-                let picture = frame_png(&renderer.draw(&world.stage, &shot.camera, shot.pose).image());
+                let props = props.placed(&shot.things);
+                let picture = frame_png(&renderer.draw(&world.stage, &props, &shot.camera, shot.pose).image());
                 (shot.image, shot.label, track.name.clone(), picture)
             };
             (shots.into_par_iter().map_init(Renderer::default, frame).collect(), track.name.clone())

@@ -5,7 +5,8 @@ use std::path::PathBuf;
 use clap::{Args, ValueEnum};
 
 use super::values::{variable, within};
-use crate::run::{Format, LapMode, LapOptions};
+use crate::run::{Format, LapMode, LapOptions, TrafficOptions};
+use crate::sim::traffic::{Kind, Layout, MOST_OBJECTS};
 use crate::sim::vehicle::Car;
 use crate::sim::world::Catalogue;
 use crate::source::{Direction, Shell};
@@ -84,7 +85,7 @@ pub(super) struct LapArgs {
     /// The car, with its simulator's lighting [default: by the metadata's version]
     #[arg(long, value_enum, ignore_case = true)]
     car: Option<CarName>,
-    /// Added for each reset [default: as the run's evaluation has it, or else 3]
+    /// Added for each reset but a crash's [default: as the run's evaluation has it, or else 3]
     #[arg(long, value_name = "SECONDS", value_parser = within(0.0..=600.0))]
     penalty: Option<f64>,
     /// Fix the time from a frame to its command, and take frames evenly [default: each lap draws 10 to 50]
@@ -93,6 +94,53 @@ pub(super) struct LapArgs {
     /// Also write the heats as the simulator's sim-trace CSVs and evaluation JSON
     #[arg(long)]
     traces: bool,
+    #[command(flatten)]
+    traffic: TrafficArgs,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Boxes and bots")]
+struct TrafficArgs {
+    /// N boxes placed anew for each trial, or fixed places as in --boxes="0.14,1;0.43,-1" [default: the run's own]
+    #[arg(long, value_name = "N|PLACES")]
+    boxes: Option<Layout>,
+    /// box_obstacle, deepracer_box_obstacle, amazon_box_obstacle or bot_car [default: the run's own, or the first]
+    #[arg(long, value_name = "NAME", value_parser = |text: &str| Kind::try_from(text.to_owned()))]
+    box_model: Option<Kind>,
+    /// Bot cars, spread round the track [default: the run's own]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(0..=i64::from(MOST_OBJECTS)))]
+    bots: Option<u32>,
+    /// [default: the run's own, or 0.2]
+    #[arg(long, value_name = "M_PER_S", value_parser = within(0.01..=6.0))]
+    bot_speed: Option<f64>,
+    /// Make the bots change lanes every 3 to 5 s
+    #[arg(long)]
+    lane_change: bool,
+    /// Added for each crash [default: as the run's evaluation has it, or else 5]
+    #[arg(long, value_name = "SECONDS", value_parser = within(0.0..=600.0))]
+    crash_penalty: Option<f64>,
+    /// The most resets in a trial [default: among boxes or bots, as the run's evaluation has it, or else 100]
+    #[arg(long, value_name = "N")]
+    max_resets: Option<u32>,
+    /// Put the car beyond a box at every third reset running there
+    #[arg(long)]
+    mercy: bool,
+}
+
+impl TrafficArgs {
+    fn options(&self) -> TrafficOptions {
+        let Self { ref boxes, box_model, bots, bot_speed, lane_change, crash_penalty, max_resets, mercy } = *self;
+        TrafficOptions {
+            boxes: boxes.clone(),
+            box_model,
+            bots,
+            bot_speed,
+            lane_change,
+            crash_penalty,
+            max_resets,
+            mercy,
+        }
+    }
 }
 
 impl LapArgs {
@@ -109,6 +157,7 @@ impl LapArgs {
             || self.car.is_some()
             || self.penalty.is_some()
             || self.latency.is_some()
+            || self.traffic.options() != TrafficOptions::default()
     }
 
     pub(super) fn options(&self, mode: LapMode) -> LapOptions {
@@ -125,6 +174,7 @@ impl LapArgs {
             car: self.car.map(Car::from),
             budget: self.budget.map(|laps| laps as usize),
             penalty: self.penalty,
+            traffic: self.traffic.options(),
             format: self.race,
             speeds: self.speed.clone(),
             physical: self.physical,

@@ -18,9 +18,9 @@ pub(super) struct Args {
 
 #[derive(clap::Subcommand)]
 enum Command {
-    /// Download official worlds into your cache
+    /// Download official worlds, boxes or the bot into your cache
     Fetch {
-        /// As DR_WORLD_NAME spells them
+        /// As DR_WORLD_NAME spells them, or bot_car, deepracer_box_obstacle or amazon_box_obstacle
         #[arg(required = true, value_name = "NAME")]
         names: Vec<String>,
         /// The address of a folder with worlds/, models/, meshes/ and routes/ [default: the simulator's repository]

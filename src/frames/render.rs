@@ -11,6 +11,6 @@ pub struct Scene(pub(super) Stage);
 impl Scene {
     /// The picture from a car at `pose`.
     pub fn render(&self, camera: &Camera, pose: Pose) -> image::RgbImage {
-        Renderer::default().draw(&self.0, camera, pose).image()
+        Renderer::default().draw(&self.0, &[], camera, pose).image()
     }
 }

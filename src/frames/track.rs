@@ -1,5 +1,6 @@
 //! Frames of any track: at random poses and labelled by geometry, or at poses that the user lists.
 
+use std::collections::{HashMap, HashSet};
 use std::path::{Component, Path};
 
 use glam::DVec2;
@@ -10,9 +11,10 @@ use super::pursuit;
 use crate::error::Problem;
 use crate::policy::Level;
 use crate::sim::camera::Camera;
+use crate::sim::traffic::{Kind, MOST_OBJECTS, Thing};
 use crate::sim::vehicle::Body;
 use crate::sim::{Pose, World};
-use crate::table::Table;
+use crate::table::{Line, Table};
 use crate::{Error, Result, files};
 
 const MAX_POSES: usize = 20_000;
@@ -26,6 +28,7 @@ pub(crate) struct Shot {
     pub camera: Camera,
     pub pose: Pose,
     pub label: Option<Level>,
+    pub things: Vec<Thing>,
 }
 
 /// As many of each direction, taken both ways round.
@@ -45,6 +48,7 @@ pub(crate) fn labelled(world: &World, count: usize) -> Vec<Shot> {
             camera: Body::default().camera(world.floor_m),
             pose,
             label: Some(wanted),
+            things: Vec::new(),
         })
     };
     (0..count).filter_map(shot).collect()
@@ -56,17 +60,61 @@ pub(crate) fn read_poses(path: &Path, world: &World) -> Result<Vec<Shot>> {
         .map_err(|problem| Error::input(path.display(), problem))
 }
 
-fn poses(text: &str, usual: Camera) -> Result<Vec<Shot>, Problem> {
-    let needed = ["image", "x", "y", "yaw_deg"];
-    let table = Table::find(text, |line| needed.iter().all(|name| !line.columns(&[name]).is_empty()))?
-        .ok_or("needs the columns image, x, y and yaw_deg")?;
-    let (header, mut shots) = (&table.rows[0], Vec::<Shot>::new());
-    let mut names = std::collections::HashSet::new();
+/// The table in `text` that has these columns.
+fn table_with(text: &str, needed: &[&str]) -> Result<Table, Problem> {
+    let table = Table::find(text, |line| needed.iter().all(|name| !line.columns(&[name]).is_empty()))?;
+    table.ok_or_else(|| format!("needs the columns {}", needed.join(", ")))
+}
+
+fn cell<'a>(table: &Table, line: &'a Line, name: &str) -> Result<&'a str, Problem> {
+    Ok(line.cell(table.rows[0].column(&[name])?.unwrap_or_default()))
+}
+
+fn optional(table: &Table, line: &Line, name: &str) -> Result<Option<f64>, Problem> {
+    table.rows[0].column(&[name])?.map_or(Ok(None), |column| table.number(line, column))
+}
+
+fn image_and_pose(table: &Table, line: &Line) -> Result<(String, Pose), Problem> {
+    let number = |name: &str| {
+        optional(table, line, name)?.ok_or_else(|| format!("line {} has no {name}; fill it in", line.line))
+    };
+    let pose = Pose { at: DVec2::new(number("x")?, number("y")?), heading_rad: number("yaw_deg")?.to_radians() };
+    Ok((cell(table, line, "image")?.replace('\\', "/"), pose))
+}
+
+/// Adds to `shots` the objects in a CSV with `image`, `model`, `x`, `y` and `yaw_deg`. It may also list other images.
+pub(crate) fn read_objects(path: &Path, shots: &mut [Shot]) -> Result<()> {
+    objects(&Table::read_text(path)?, shots).map_err(|problem| Error::input(path.display(), problem))
+}
+
+fn objects(text: &str, shots: &mut [Shot]) -> Result<(), Problem> {
+    let table = table_with(text, &["image", "model", "x", "y", "yaw_deg"])?;
+    let plain = |image: &str| image.trim_start_matches("./").to_lowercase();
+    let mut things: HashMap<String, Vec<Thing>> = HashMap::new();
     for line in table.body() {
-        let optional = |name: &str| header.column(&[name])?.map_or(Ok(None), |column| table.number(line, column));
-        let number =
-            |name: &str| optional(name)?.ok_or_else(|| format!("line {} has no {name}; fill it in", line.line));
-        let image = line.cell(header.column(&["image"])?.unwrap_or_default()).replace('\\', "/");
+        let ((image, pose), model) = (image_and_pose(&table, line)?, cell(&table, line, "model")?);
+        let kind = Kind::try_from(model.to_owned())
+            .map_err(|advice| format!("line {}: `{model}` is not a model; {advice}", line.line))?;
+        let in_image = things.entry(plain(&image)).or_default();
+        in_image.push(Thing { kind, pose, drives: false });
+        if in_image.len() > MOST_OBJECTS as usize {
+            return Err(format!("has more than {MOST_OBJECTS} objects for `{image}`; use fewer"));
+        }
+    }
+    for shot in &mut *shots {
+        shot.things = things.get(&plain(&shot.image)).cloned().unwrap_or_default();
+    }
+    if !things.is_empty() && shots.iter().all(|shot| shot.things.is_empty()) {
+        return Err("names none of the images that the poses have; spell them alike in both files".into());
+    }
+    Ok(())
+}
+
+fn poses(text: &str, usual: Camera) -> Result<Vec<Shot>, Problem> {
+    let table = table_with(text, &["image", "x", "y", "yaw_deg"])?;
+    let (mut shots, mut names) = (Vec::<Shot>::new(), HashSet::new());
+    for line in table.body() {
+        let (image, pose) = image_and_pose(&table, line)?;
         let is_inside =
             Path::new(&image).components().all(|part| matches!(part, Component::Normal(_) | Component::CurDir));
         if !is_inside || !files::has_extension(&image, &["png"]) || !names.insert(image.clone()) {
@@ -76,12 +124,11 @@ fn poses(text: &str, usual: Camera) -> Result<Vec<Shot>, Problem> {
             ));
         }
         let camera = Camera {
-            height_m: optional("cam_z")?.unwrap_or(usual.height_m),
-            pitch_down_deg: optional("cam_pitch_deg")?.unwrap_or(usual.pitch_down_deg),
+            height_m: optional(&table, line, "cam_z")?.unwrap_or(usual.height_m),
+            pitch_down_deg: optional(&table, line, "cam_pitch_deg")?.unwrap_or(usual.pitch_down_deg),
             ..usual
         };
-        let pose = Pose { at: DVec2::new(number("x")?, number("y")?), heading_rad: number("yaw_deg")?.to_radians() };
-        shots.push(Shot { image, camera, pose, label: None });
+        shots.push(Shot { image, camera, pose, label: None, things: Vec::new() });
         if shots.len() > MAX_POSES {
             return Err(format!("has more than {MAX_POSES} poses; use fewer at a time"));
         }

@@ -9,7 +9,8 @@ use crate::frames::Sample;
 use crate::metrics::credit;
 use crate::metrics::summary::{CheckpointDetail, Row, Summary};
 use crate::policy::{Axis, PolicySpec, Predictions};
-use crate::race::{Condition, Ending, Lap, Scenario};
+use crate::race::{Condition, Fault, Lap, Scenario, Sheet};
+use crate::sim::traffic::Thing;
 use crate::table::text_cell;
 
 /// These are in `scores.csv` even when they are empty throughout.
@@ -80,23 +81,24 @@ pub(crate) fn laps<'a>(
 ) -> io::Result<()> {
     let mut table = csv::Writer::from_writer(out);
     table.write_record(
-        "checkpoint step track direction start progress resets seconds race_time status car steps trial covered lap speed condition"
+        "checkpoint step track direction start progress resets seconds race_time status car steps trial covered lap speed condition crashes"
             .split(' '),
     )?;
     for (row, scenarios) in summary.checkpoints.iter().zip(laps) {
         for (scenario, (trial, lap)) in
             scenarios.iter().flat_map(|(scenario, laps)| laps.iter().map(move |lap| (scenario, lap)))
         {
-            let [start, progress, seconds, race_time, covered] =
-                [lap.start.fraction, lap.progress, lap.seconds(scenario), lap.race_time(scenario), lap.ending.into()]
-                    .map(|number| format!("{number:.6}"));
-            let (step, status) = (
-                row.step.map(|step| step.to_string()),
-                if lap.ending == Ending::Finished { "finished" } else { "timed_out" },
-            );
+            let [start, progress, seconds, race_time, covered] = [
+                lap.start.fraction,
+                lap.progress,
+                lap.seconds(scenario),
+                lap.race_time(scenario),
+                lap.ending.covered(),
+            ]
+            .map(|number| format!("{number:.6}"));
             table.write_record([
                 text_cell(&row.checkpoint),
-                step.unwrap_or_default(),
+                row.step.map(|step| step.to_string()).unwrap_or_default(),
                 text_cell(&scenario.track),
                 scenario.direction().into(),
                 start,
@@ -104,7 +106,7 @@ pub(crate) fn laps<'a>(
                 lap.resets.to_string(),
                 seconds,
                 race_time,
-                status.into(),
+                lap.ending.name().into(),
                 scenario.car.name().into(),
                 lap.steps.to_string(),
                 (trial + 1).to_string(),
@@ -112,7 +114,58 @@ pub(crate) fn laps<'a>(
                 (lap.number + 1).to_string(),
                 scenario.rules.speed.to_string(),
                 scenario.rules.physical.map(Condition::name).unwrap_or_default(),
+                lap.crashes().to_string(),
             ])?;
+        }
+    }
+    table.flush()
+}
+
+/// A row for each reset, in the heats and after them. `sheets` has one for each checkpoint.
+pub(crate) fn resets(out: impl Write, summary: &Summary, sheets: &[&Sheet]) -> io::Result<()> {
+    let mut table = csv::Writer::from_writer(out);
+    table.write_record(
+        "checkpoint track direction trial lap cause waypoint x y object steps car speed condition".split(' '),
+    )?;
+    for (row, sheet) in summary.checkpoints.iter().zip(sheets) {
+        for (scenario, laps) in sheet.all_heats().into_iter().chain(sheet.final_laps()) {
+            for (trial, lap, reset) in
+                laps.iter().flat_map(|(trial, lap)| lap.reset_for().map(move |at| (trial, lap, at)))
+            {
+                table.write_record([
+                    text_cell(&row.checkpoint),
+                    text_cell(&scenario.track),
+                    scenario.direction().into(),
+                    (trial + 1).to_string(),
+                    (lap.number + 1).to_string(),
+                    reset.fault.name().into(),
+                    scenario.waypoints.nearest_number(reset.at.into()).to_string(),
+                    format!("{:.4}", reset.at[0]),
+                    format!("{:.4}", reset.at[1]),
+                    if let Fault::Crashed(object) = reset.fault { object.to_string() } else { String::new() },
+                    reset.step.to_string(),
+                    scenario.car.name().into(),
+                    scenario.rules.speed.to_string(),
+                    scenario.rules.physical.map(Condition::name).unwrap_or_default(),
+                ])?;
+            }
+        }
+    }
+    table.flush()
+}
+
+/// A row for each object, as it stood at the start of each trial that any of `sheets` has.
+pub(crate) fn objects(out: impl Write, sheets: &[&Sheet]) -> io::Result<()> {
+    let (mut table, mut seen) = (csv::Writer::from_writer(out), std::collections::HashSet::new());
+    table.write_record("track direction car trial object model x y yaw_deg".split(' '))?;
+    for (scenario, laps) in sheets.iter().flat_map(|sheet| sheet.all_heats().into_iter().chain(sheet.final_laps())) {
+        let place = [text_cell(&scenario.track), scenario.direction().into(), scenario.car.name().into()];
+        for (trial, lap) in laps.into_iter().filter(|(trial, _)| seen.insert((place.clone(), *trial))) {
+            for (number, Thing { kind, pose, .. }) in lap.episode(scenario).objects.things.iter().enumerate() {
+                let which = [(trial + 1).to_string(), number.to_string(), kind.name().into()];
+                let at = [pose.at.x, pose.at.y, pose.yaw_deg()].map(|value| format!("{value:.4}"));
+                table.write_record(place.iter().chain(&which).chain(&at))?;
+            }
         }
     }
     table.flush()

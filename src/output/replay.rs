@@ -6,8 +6,8 @@ use color_quant::NeuQuant;
 use image::{Rgb, RgbImage};
 
 use super::plot::{Colour, Figure, INK, MUTED, Point, WHITE};
-use super::track::{Plan, RESET, Stint, speed_colour};
-use crate::sim::episode::Moment;
+use super::track::{OBJECT, Plan, RESET, Stint, speed_colour};
+use crate::sim::episode::{Ending, Moment};
 use crate::sim::render::Renderer;
 
 const SIZE: [u32; 2] = [400, 160];
@@ -32,7 +32,7 @@ impl Palette {
         let mut colours = NeuQuant::new(20, VIEW_COLOURS, &pixels).color_map_rgb().as_chunks().0.to_vec();
         colours.extend((0..GREYS).map(|at| [255 - at * 10; 3]));
         colours.extend((0..SPEED_SHADES).map(|at| speed_colour(at.into(), f64::from(SPEED_SHADES - 1))));
-        colours.extend([RESET, INK]);
+        colours.extend([RESET, INK, OBJECT]);
         colours.resize(usize::from(TRANSPARENT) + 1, WHITE);
         Self { colours, nearest: vec![None; 1 << 18] }
     }
@@ -69,7 +69,8 @@ pub(crate) fn gif(checkpoint: &str, stint: &Stint) -> Option<Vec<u8>> {
     let (episode, floor_m) = (lap.episode(scenario), scenario.world.floor_m);
     let mut view = |[before, _]: &[Moment; 2]| {
         let camera = episode.camera(floor_m);
-        let mut image = renderer.draw(&scenario.world.stage, &camera, before.pose).image();
+        let mut image =
+            renderer.draw(&scenario.world.stage, &scenario.props.placed(&before.things), &camera, before.pose).image();
         episode.conditions.lens.iter().for_each(|lens| lens.apply_to(&mut image, &camera, before.pose, floor_m));
         image
     };
@@ -77,11 +78,13 @@ pub(crate) fn gif(checkpoint: &str, stint: &Stint) -> Option<Vec<u8>> {
 
     let mut figure = Figure::new(SIZE[0].into(), SIZE[1].into());
     let seconds = lap.seconds(scenario);
-    let heading = format!("{checkpoint}: {seconds:.1} s, {}", crate::count(lap.resets as usize, "reset"));
+    let unfinished = if lap.ending == Ending::Finished { "" } else { ", not finished" };
+    let heading = format!("{checkpoint}: {seconds:.1} s, {}{unfinished}", crate::count(lap.resets as usize, "reset"));
     figure.fitted_text([8.0, 10.0], &heading, 13.0, INK, 384.0);
     figure.fitted_text([8.0, 23.0], &stint.title(), 12.0, MUTED, 384.0);
     let plan = Plan::fit(stint.route(), [[176.0, 32.0], [392.0, 152.0]]);
     plan.draw_road(&mut figure, stint.route());
+    steps[0][0].things.iter().filter(|thing| !thing.drives).for_each(|thing| plan.draw_thing(&mut figure, thing, 1.0));
     let mut map: Vec<u8> = figure.image().pixels().map(|&Rgb(colour)| palette.index(colour)).collect();
 
     let (mut bytes, [width, height]) = (Vec::new(), SIZE.map(|size| size as u16));
@@ -93,6 +96,9 @@ pub(crate) fn gif(checkpoint: &str, stint: &Stint) -> Option<Vec<u8>> {
         let mut canvas = map.clone();
         for (x, y, &Rgb(colour)) in view(&some[0]).enumerate_pixels() {
             canvas[((VIEW_AT[1] + y) * SIZE[0] + VIEW_AT[0] + x) as usize] = palette.index(colour);
+        }
+        for bot in some[0][0].things.iter().filter(|thing| thing.drives) {
+            dot(&mut canvas, plan.at(bot.pose.at), 3, palette.index(OBJECT));
         }
         dot(&mut canvas, plan.at(some[0][0].pose.at), 4, palette.index(INK));
         for [_, after] in some {

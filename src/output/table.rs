@@ -41,19 +41,28 @@ fn seconds(time: Option<f64>) -> Option<String> {
     time.map(|time| format!("{time:.1} s"))
 }
 
-const RACE_TIME: Column = ("race time", "", |row| seconds(row.driven.race_time));
-const TOTAL: Column = ("total", "", |row| seconds(row.driven.total_time));
+/// A lap that was not finished has no time, and its charge would pass for one.
+fn if_finished(row: &Row, time: Option<f64>) -> Option<String> {
+    if row.driven.has_unfinished() { None } else { seconds(time) }
+}
+
+const RACE_TIME: Column = ("race time", "", |row| if_finished(row, row.driven.race_time));
+const TOTAL: Column = ("total", "", |row| if_finished(row, row.driven.total_time));
 const BEST_LAP: Column = ("best lap", "best lap: a trial with no clean lap counts as twice its race time", |row| {
-    seconds(row.driven.best_lap)
+    if_finished(row, row.driven.best_lap)
 });
 const INTERVAL: Column = ("95% interval", "", |row| {
     let [_, low, high] = row.driven.ranked();
-    Some(format!("{:.1}–{:.1}", low?, high?))
+    if_finished(row, low).and(Some(format!("{:.1}–{:.1}", low?, high?)))
 });
+const FINISHED: [Column; 2] = [
+    ("finished", "", |row| row.driven.of_laps(row.driven.finished)),
+    ("covered", "covered: of a lap, on average", |row| percent(Some(row.driven.covered? / 100.0))),
+];
+const CRASHES: Column =
+    ("crashes", "crashes: in a lap", |row| row.driven.crashes.map(|crashes| format!("{crashes:.1}")));
 const SPEED: Column = ("speed", "", |row| row.driven.speed.map(|speed| speed.to_string()));
-const CLEAN: Column = ("clean laps", "", |row| {
-    Some(format!("{:.0} of {}", row.driven.clean_laps? * row.driven.laps? as f64, row.driven.laps?))
-});
+const CLEAN: Column = ("clean laps", "", |row| row.driven.of_laps(row.driven.clean_laps));
 const LAP_TIME: Column = ("lap time", "lap time: of the clean laps", |row| seconds(row.driven.lap_time));
 const RESETS: Column = ("resets", "resets: in a lap", |row| row.driven.resets.map(|resets| format!("{resets:.1}")));
 const CONFIDENCE: Column = ("confidence", "", |row| share(row.scores.confidence));
@@ -83,6 +92,11 @@ fn ranked(summary: &Summary) -> Vec<Column> {
     };
     let is_own = !race.is_physical() && race.speeds.iter().all(|&speed| speed == 1.0);
     if is_own { vec![time] } else { vec![SPEED, time] }
+}
+
+/// How far each got, if that is what ranks any of them.
+fn finishing(summary: &Summary) -> &'static [Column] {
+    if summary.checkpoints.iter().any(|row| row.driven.has_unfinished()) { &FINISHED } else { &[] }
 }
 
 /// The columns that have anything in them, as far as they fit, and a key to them and to the marks.
@@ -225,8 +239,10 @@ pub(crate) fn scores(summary: &Summary, fresh: &[String]) -> String {
             shown.insert(at);
         }
     }
-    let wanted: [&[Column]; 10] = [
+    let wanted: [&[Column]; 12] = [
         &ranked(summary),
+        finishing(summary),
+        &[CRASHES],
         &[CLEAN],
         &[CONFIDENCE],
         &[ACCURACY],
@@ -251,7 +267,8 @@ pub(crate) fn leaderboard(summary: &Summary, fresh: &[String]) -> String {
         placed.filter(|&(place, at)| place < MAX_LEADERS || is_notable(at)).map(|(_, at)| at).collect();
     let car: Column = ("car", "", |row| row.driven.car.clone());
     let cars_differ = summary.checkpoints.iter().any(|row| row.driven.car != summary.checkpoints[0].driven.car);
-    let wanted: [&[Column]; 6] = [&ranked(summary), &[INTERVAL], &[CLEAN], &[car], &[LAP_TIME], &[RESETS]];
+    let wanted: [&[Column]; 8] =
+        [&ranked(summary), finishing(summary), &[CRASHES], &[INTERVAL], &[CLEAN], &[car], &[LAP_TIME], &[RESETS]];
     let wanted: Vec<&[Column]> =
         wanted.into_iter().filter(|group| cars_differ || group.iter().all(|column| column.0 != "car")).collect();
     table(summary, &shown, &wanted)

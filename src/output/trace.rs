@@ -5,7 +5,7 @@ use std::fmt::Write;
 use serde_json::json;
 
 use super::track::Stint;
-use crate::race::Lap;
+use crate::race::{Incident, Lap};
 use crate::sim::episode::{Ending, Fault, Moment};
 
 const HEADER: &str = "episode,steps,X,Y,yaw,steer,throttle,action,reward,done,all_wheels_on_track,progress,\
@@ -15,31 +15,38 @@ fn truth(value: bool) -> &'static str {
     if value { "True" } else { "False" }
 }
 
+/// As an evaluation's metrics spell it.
+fn label(fault: Fault) -> &'static str {
+    match fault {
+        Fault::OffTrack => "Off track",
+        Fault::Reversed => "Reversed",
+        Fault::Immobilised => "Immobilized",
+        Fault::Crashed(_) => "Crashed",
+    }
+}
+
 /// Each lap is an episode, and a flying one goes on with the steps and the clock of the lap before.
 /// As in the simulator, a row's action moves the car to the next row, a reset is followed by
 /// `pause` rows for its penalty, and X and Y are the car's nose. No reward function is run, so rewards are 0.
 pub(crate) fn files(stint: &Stint) -> (Vec<u8>, Vec<u8>) {
-    let (route, step_s, penalty_s) = (stint.route(), stint.scenario.car.step_s(), stint.scenario.penalty_s);
+    let (route, step_s) = (stint.route(), stint.scenario.car.step_s());
     let (mut table, mut trials, mut clock_s, mut rows) = (String::from(HEADER), Vec::new(), 0.0, 0);
     for (episode, (lap, steps)) in stint.laps.iter().enumerate() {
         let is_flying = |lap: &Lap| lap.number > 0 && route.closed;
         let goes_on = stint.laps.get(episode + 1).is_some_and(|(next, _)| is_flying(next));
-        let finished = lap.ending == Ending::Finished;
         let started_s = if is_flying(lap) { clock_s - step_s } else { clock_s };
         rows = if is_flying(lap) { rows } else { 0 };
-        let [status, label] = match (finished, goes_on) {
-            (true, true) => ["in_progress", "In progress"],
-            (true, false) => ["lap_complete", "Lap complete"],
-            (false, _) => ["time_up", "Time up"],
+        let [status, label] = match (lap.ending, lap.incidents.last()) {
+            (Ending::Finished, _) if goes_on => ["in_progress", "In progress"],
+            (Ending::Finished, _) => ["lap_complete", "Lap complete"],
+            (Ending::OutOfResets(_), Some(last)) => [last.fault.name(), label(last.fault)],
+            _ => ["time_up", "Time up"],
         };
         let mut row = |moment: &Moment, step: usize, status: &str, pause_s: f64, lasts_s: f64| {
             let (chosen, nose) = (lap.chosen[step.min(lap.chosen.len() - 1)], moment.nose());
             let (steer, speed) = (chosen.steering_deg, chosen.speed);
             let action = chosen.action.map_or_else(|| format!("[{steer} {speed}]"), |action| action.to_string());
-            let distance = |at: &usize| route.centre.points[*at].distance(nose);
-            let waypoint =
-                (0..route.centre.points.len()).min_by(|a, b| distance(a).total_cmp(&distance(b))).unwrap_or(0);
-            let yaw = (moment.pose.heading_rad.to_degrees() + 180.0).rem_euclid(360.0) - 180.0;
+            let (waypoint, yaw) = (stint.scenario.waypoints.nearest_number(nose), moment.pose.yaw_deg());
             let (done, on_track) = (truth(step == steps.len() && !goes_on), truth(moment.wheels_on_track == 4));
             rows += 1;
             let _ = writeln!(
@@ -58,8 +65,10 @@ pub(crate) fn files(stint: &Stint) -> (Vec<u8>, Vec<u8>) {
             if step > 0 || !is_flying(lap) {
                 row(before, step, if step == 0 { "prepare" } else { "in_progress" }, 0.0, step_s);
             }
-            let Some(fault) = after.fault else { continue };
-            let status = ["off_track", "reversed", "immobilized"][fault as usize];
+            let Some(Incident { fault, .. }) = lap.reset_for().find(|reset| reset.step as usize == step + 1) else {
+                continue;
+            };
+            let (status, penalty_s) = (fault.name(), stint.scenario.circuit().penalty_for(*fault));
             let pauses = (penalty_s / step_s).round().max(1.0);
             row(after, step, status, penalty_s, penalty_s / pauses);
             for left in (1..pauses as u32).rev() {
@@ -70,15 +79,15 @@ pub(crate) fn files(stint: &Stint) -> (Vec<u8>, Vec<u8>) {
         if let Some([_, end]) = steps.last() {
             row(end, steps.len(), status, 0.0, 0.0);
         }
-        let count = |fault| steps.iter().filter(|[_, after]| after.fault == Some(fault)).count();
+        let count = |fault: Fault| lap.incidents.iter().filter(|made| made.fault.name() == fault.name()).count();
         let milliseconds = |seconds: f64| (seconds * 1000.0).round() as u64;
         trials.push(json!({
-            "completion_percentage": f64::from(lap.ending) as u32,
+            "completion_percentage": lap.ending.covered() as u32,
             "metric_time": milliseconds(clock_s),
             "start_time": milliseconds(started_s),
             "elapsed_time_in_milliseconds": milliseconds(clock_s - started_s),
             "episode_status": label,
-            "crash_count": 0,
+            "crash_count": count(Fault::Crashed(0)),
             "immobilized_count": count(Fault::Immobilised),
             "off_track_count": count(Fault::OffTrack),
             "reversed_count": count(Fault::Reversed),

@@ -1,16 +1,18 @@
-//! Track maps: the paths that a checkpoint drove, coloured by speed, with each reset marked.
+//! Track maps: the paths that a checkpoint drove, coloured by speed, with each reset marked and the objects drawn.
 
 use glam::DVec2;
 
 use super::plot::{Anchor, Colour, Figure, INK, MUTED, Point, WHITE, ramp};
 use crate::race::{Lap, Scenario, Sheet};
-use crate::sim::episode::Moment;
+use crate::sim::episode::{Fault, Moment};
 use crate::sim::route::Route;
+use crate::sim::traffic::Thing;
 
 /// Even in lightness, from slow to fast.
 const SPEEDS: [Colour; 4] = [[68, 1, 84], [49, 104, 142], [53, 183, 121], [222, 205, 30]];
 const ROAD: Colour = [236, 238, 240];
 pub(crate) const RESET: Colour = [213, 40, 20];
+pub(crate) const OBJECT: Colour = [150, 100, 55];
 const WIDTH: f64 = 1000.0;
 /// A path is drawn in pieces of at least this many pixels.
 const PIECE: f64 = 4.0;
@@ -85,6 +87,11 @@ impl Plan {
         figure.line(&[self.at(route.rows[0][1]), self.at(route.rows[0][2])], INK, 2.0);
     }
 
+    /// As large as the crash rule takes it to be.
+    pub(crate) fn draw_thing(&self, figure: &mut Figure, thing: &Thing, opacity: f64) {
+        figure.polygon(thing.corners().map(|corner| self.at(corner)).into(), OBJECT, opacity);
+    }
+
     fn draw_arrow(&self, figure: &mut Figure, route: &Route) {
         let (start, size) = (route.centre.pose(0.0), 7.0 / self.scale);
         for (grown, colour) in [(1.4, WHITE), (1.0, INK)] {
@@ -101,6 +108,34 @@ fn cross(figure: &mut Figure, [x, y]: Point) {
     }
 }
 
+/// A crash's mark is a cross in a ring.
+fn mark(figure: &mut Figure, at: Point, is_crash: bool) {
+    cross(figure, at);
+    if is_crash {
+        let ring = (0..=16)
+            .map(|step| DVec2::from(at) + 7.5 * DVec2::from_angle(f64::from(step) * std::f64::consts::FRAC_PI_8));
+        figure.line(&Vec::from_iter(ring.map(Point::from)), RESET, 1.5);
+    }
+}
+
+/// Boxes that stand alike in every lap are solid, and others are faint. So is each bot, where it was when it was hit.
+fn draw_things(figure: &mut Figure, plan: &Plan, stint: &Stint) {
+    let at_starts = stint.laps.iter().filter_map(|(_, steps)| steps.first());
+    let layouts =
+        crate::distinct(at_starts.map(|[start, _]| Vec::from_iter(start.things.iter().filter(|thing| !thing.drives))));
+    layouts
+        .iter()
+        .flatten()
+        .for_each(|thing| plan.draw_thing(figure, thing, if layouts.len() == 1 { 1.0 } else { 0.3 }));
+    for [_, after] in stint.laps.iter().flat_map(|(_, steps)| steps) {
+        if let Some(Fault::Crashed(at)) = after.fault
+            && after.things[at as usize].drives
+        {
+            plan.draw_thing(figure, &after.things[at as usize], 0.5);
+        }
+    }
+}
+
 fn draw_paths(figure: &mut Figure, plan: &Plan, stint: &Stint, top_speed: f64) {
     let unbroken = stint.laps.iter().flat_map(|(_, steps)| steps.split_inclusive(|[_, after]| after.fault.is_some()));
     for steps in unbroken {
@@ -114,7 +149,7 @@ fn draw_paths(figure: &mut Figure, plan: &Plan, stint: &Stint, top_speed: f64) {
         }
     }
     for [_, after] in stint.laps.iter().flat_map(|(_, steps)| steps).filter(|[_, after]| after.fault.is_some()) {
-        cross(figure, plan.at(after.pose.at));
+        mark(figure, plan.at(after.pose.at), after.fault.is_some_and(Fault::is_crash));
     }
 }
 
@@ -132,8 +167,16 @@ pub(crate) fn maps(checkpoint: &str, stints: &[Stint]) -> Figure {
     cross(&mut figure, [WIDTH - 72.0, 28.0]);
     figure.text([WIDTH - 60.0, 28.0], "reset", 15.0, INK, Anchor::Start);
 
+    let has_objects = stints.iter().any(|stint| stint.scenario.traffic.has_objects());
+    if has_objects {
+        figure.rectangle([WIDTH - 352.0, 46.0], [WIDTH - 336.0, 58.0], OBJECT);
+        figure.text([WIDTH - 328.0, 52.0], "box, or a bot that was hit", 15.0, INK, Anchor::Start);
+        mark(&mut figure, [WIDTH - 72.0, 52.0], true);
+        figure.text([WIDTH - 60.0, 52.0], "crash", 15.0, INK, Anchor::Start);
+    }
+
     let columns = [1, 2, 2, 2, 2, 3, 3].get(stints.len()).map_or(4, |&columns| stints.len().clamp(1, columns));
-    let (width, mut top) = ((WIDTH - 20.0) / columns as f64, 56.0);
+    let (width, mut top) = ((WIDTH - 20.0) / columns as f64, if has_objects { 72.0 } else { 56.0 });
     for row in stints.chunks(columns) {
         let shape = |stint: &Stint| {
             let [low, high] = stint.route().bounds();
@@ -145,6 +188,7 @@ pub(crate) fn maps(checkpoint: &str, stints: &[Stint]) -> Figure {
             figure.fitted_text([left, top + 10.0], &stint.title(), 16.0, MUTED, width - 20.0);
             let plan = Plan::fit(stint.route(), [[left, top + 22.0], [left + width - 20.0, top + 22.0 + height]]);
             plan.draw_road(&mut figure, stint.route());
+            draw_things(&mut figure, &plan, stint);
             draw_paths(&mut figure, &plan, stint, top_speed);
             plan.draw_arrow(&mut figure, stint.route());
         }

@@ -2,7 +2,7 @@
 
 use rayon::prelude::*;
 
-use super::{Chosen, Ending, Lap, Scenario, Start, drivable};
+use super::{Chosen, Ending, Incident, Lap, Scenario, Start, drivable};
 use crate::Result;
 use crate::model::{Engine, LIDAR_RAYS, Model, Observation, Policy};
 use crate::policy::CameraFormat;
@@ -18,6 +18,7 @@ struct Racer<'a> {
     start: Start,
     episode: Episode<'a>,
     chosen: Vec<Chosen>,
+    incidents: Vec<Incident>,
     /// For each eye.
     greys: Vec<Vec<f32>>,
     lidar_m: Option<[f32; LIDAR_RAYS]>,
@@ -29,13 +30,14 @@ impl Racer<'_> {
         thread_local!(static RENDERER: std::cell::RefCell<Renderer> = Default::default());
         let (world, pose, stereo) = (&self.scenario.world, self.episode.pose(), self.greys.len() == 2);
         let offsets = if stereo { [STEREO_OFFSET_M, -STEREO_OFFSET_M] } else { [0.0; 2] };
+        let props = self.scenario.props.placed(&self.episode.objects.things);
         for (grey, left_m) in self.greys.iter_mut().zip(offsets) {
             let camera =
                 Camera { width: format.width, height: format.height, left_m, ..self.episode.camera(world.floor_m) };
-            RENDERER.with_borrow_mut(|renderer| renderer.draw(&world.stage, &camera, pose).grey(stereo, grey));
+            RENDERER.with_borrow_mut(|renderer| renderer.draw(&world.stage, &props, &camera, pose).grey(stereo, grey));
             self.episode.conditions.lens.iter().for_each(|lens| lens.apply(grey, &camera, pose, world.floor_m));
         }
-        self.lidar_m = has_lidar.then(|| world.walls.scan(pose));
+        self.lidar_m = has_lidar.then(|| world.walls.scan(&props, pose));
     }
 
     fn observation(&self) -> Observation<'_> {
@@ -46,13 +48,23 @@ impl Racer<'_> {
         }
     }
 
-    /// Adds its lap to `laps` if that has ended. Whether its trial is over, as it also is once it runs out of time.
+    /// Adds its lap to `laps` if that has ended. Whether its trial is over, as it also is with a lap that is not finished.
     fn finish_lap(&mut self, laps: &mut Vec<Lap>, metadata_version: f64) -> Option<bool> {
         let (Episode { steps, resets, progress_at_first_reset, .. }, ending) = (&self.episode, self.episode.ending()?);
         let (progress, chosen) =
-            (progress_at_first_reset.unwrap_or(ending.into()), std::mem::take(&mut self.chosen).into());
-        let (start, number) = (self.start, laps.len() as u32);
-        laps.push(Lap { start, number, steps: *steps, resets: *resets, progress, ending, metadata_version, chosen });
+            (progress_at_first_reset.unwrap_or(ending.covered()), std::mem::take(&mut self.chosen).into());
+        let (start, number, incidents) = (self.start, laps.len() as u32, std::mem::take(&mut self.incidents));
+        laps.push(Lap {
+            start,
+            number,
+            steps: *steps,
+            resets: *resets,
+            incidents,
+            progress,
+            ending,
+            metadata_version,
+            chosen,
+        });
         self.episode.begin_next_lap();
         Some(laps.len() == self.scenario.rules.format.laps() || ending != Ending::Finished)
     }
@@ -81,6 +93,7 @@ pub(super) fn drive(
         start: *start,
         episode: scenario.episode(*start, Body::of(version)),
         chosen: Vec::new(),
+        incidents: Vec::new(),
         greys: vec![vec![0.0; format.values()]; model.binding.camera.eyes],
         lidar_m: None,
     });
@@ -95,7 +108,8 @@ pub(super) fn drive(
             let decisions = policy.act(&racers.iter().map(Racer::observation).collect::<Vec<_>>())?;
             for (racer, decision) in racers.iter_mut().zip(decisions) {
                 let chosen = racer.scenario.rules.action(&decision, &metadata.space);
-                chosen.drive(&mut racer.episode);
+                let (after, step) = (chosen.drive(&mut racer.episode), racer.episode.steps);
+                racer.incidents.extend(after.fault.map(|fault| Incident { fault, step, at: after.nose().into() }));
                 racer.chosen.push(chosen);
             }
             racers.retain_mut(|racer| {

@@ -1,11 +1,11 @@
-//! One lap. Results folders store it as it is here, so a change to these fields needs a new `sim::VERSION`.
+//! One lap. Results folders store it as it is here, so a change to these fields needs new ids for all courses.
 
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
 use super::Scenario;
-use crate::sim::episode::{Ending, Episode, Moment};
+use crate::sim::episode::{Ending, Episode, Fault, Moment};
 use crate::sim::vehicle::Body;
 
 /// A lap that runs out of time is charged as if it had covered at least this share.
@@ -39,6 +39,17 @@ impl Chosen {
     }
 }
 
+/// A fault, and where it was made.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Incident {
+    /// What kind.
+    pub fault: Fault,
+    /// Of its lap, from 1.
+    pub step: u32,
+    /// The x and y of the car's nose.
+    pub at: [f64; 2],
+}
+
 /// What happened in one lap.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Lap {
@@ -50,6 +61,8 @@ pub struct Lap {
     pub steps: u32,
     /// How often the car was put back on the track.
     pub resets: u32,
+    /// The cause of each reset, and then the fault that it ran out of resets at, if it did.
+    pub incidents: Vec<Incident>,
     /// The percentage driven before the first reset.
     pub progress: f64,
     /// Whether it was finished.
@@ -70,10 +83,23 @@ impl Lap {
         f64::from(self.steps) * scenario.car.step_s()
     }
 
-    /// Driving time plus penalties. A part that was not covered is charged at the pace of the rest.
+    /// Those that it was put back on the track for.
+    pub fn reset_for(&self) -> impl Iterator<Item = &Incident> {
+        self.incidents.iter().take(self.resets as usize)
+    }
+
+    /// How many of its resets were for crashes.
+    pub fn crashes(&self) -> usize {
+        self.reset_for().filter(|incident| incident.fault.is_crash()).count()
+    }
+
+    /// Driving time plus penalties. A part that was not covered is charged at the pace of the rest. But with a cap on
+    /// resets, a lap that was not finished counts as slower than any that can be, and by how far it got.
     pub fn race_time(&self, scenario: &Scenario) -> f64 {
-        let covered = (f64::from(self.ending) / 100.0).max(LEAST_COVERED);
-        (self.seconds(scenario) + f64::from(self.resets) * scenario.penalty_s) / covered
+        let (covered, circuit) = (self.ending.covered() / 100.0, scenario.circuit());
+        let penalties: f64 = self.reset_for().map(|incident| circuit.penalty_for(incident.fault)).sum();
+        let unfinished = if self.ending == Ending::Finished { None } else { scenario.unfinished_s(covered) };
+        unfinished.unwrap_or((self.seconds(scenario) + penalties) / covered.max(LEAST_COVERED))
     }
 
     /// As it stood at the start of its trial.
@@ -97,24 +123,32 @@ impl Lap {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::race::Worlds;
+    use crate::race::{Boxes, Traffic, Worlds};
     use crate::sim::{vehicle::Car, world::Track};
+
+    fn lap(faults: &[Fault], ending: Ending) -> Lap {
+        let (start, chosen) = (Start { reverse: false, fraction: 0.0, trial: 0 }, Arc::default());
+        let (resets, incidents) = (2, faults.iter().map(|&fault| Incident { fault, step: 1, at: [0.0; 2] }).collect());
+        Lap { start, number: 0, steps: 150, resets, incidents, progress: 0.0, ending, metadata_version: 3.0, chosen }
+    }
 
     #[test]
     fn a_lap_that_runs_out_of_time_pays_for_the_rest() {
         let scenario = Worlds::default().scenario(&Track::builtin()[0], Car::Classic, false, 3.0).unwrap();
-        let (start, chosen) = (Start { reverse: false, fraction: 0.0, trial: 0 }, Arc::default());
-        let lap = Lap {
-            start,
-            number: 0,
-            steps: 150,
-            resets: 2,
-            progress: 0.0,
-            ending: 0.0.into(),
-            metadata_version: 3.0,
-            chosen,
-        };
-        let time = |covered: f64| Lap { ending: covered.into(), ..lap.clone() }.race_time(&scenario);
-        assert_eq!([100.0, 50.0, 0.0].map(time), [16.0, 32.0, 160.0]);
+        let endings = [Ending::Finished, Ending::TimedOut(50.0), Ending::TimedOut(0.0)];
+        assert_eq!(endings.map(|ending| lap(&[Fault::OffTrack; 2], ending).race_time(&scenario)), [16.0, 32.0, 160.0]);
+    }
+
+    #[test]
+    fn with_a_cap_the_slowest_finished_lap_beats_the_furthest_unfinished_one() {
+        let mut scenario = Worlds::default().scenario(&Track::builtin()[0], Car::Classic, false, 3.0).unwrap();
+        let boxes = Some(Boxes { layout: "1".parse().unwrap(), kind: Default::default() });
+        scenario.traffic = Arc::new(Traffic { boxes, max_resets: Some(2), ..Traffic::default() });
+        let time = |faults: &[Fault], ending| lap(faults, ending).race_time(&scenario);
+        assert_eq!(time(&[Fault::Crashed(0), Fault::OffTrack], Ending::Finished), 10.0 + 5.0 + 3.0);
+        let slowest = (scenario.route.centre.length() + 2.0) / 0.25 + 2.0 * 5.0;
+        let endings = [Ending::OutOfResets(99.9), Ending::TimedOut(60.0), Ending::OutOfResets(20.0)];
+        let times = endings.map(|ending| time(&[Fault::Crashed(0); 3], ending));
+        assert!(slowest < times[0] && times.is_sorted(), "{times:?}");
     }
 }

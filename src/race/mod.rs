@@ -17,7 +17,7 @@ mod standings;
 pub use self::entrant::Entrant;
 pub(crate) use self::entrant::{Loader, drivable};
 pub(crate) use self::ladder::{race_at_speeds, under};
-pub use self::lap::{Chosen, Lap, Start};
+pub use self::lap::{Chosen, Incident, Lap, Start};
 pub(crate) use self::rules::extremes;
 pub use self::rules::{Format, Rules};
 pub use self::scenario::Scenario;
@@ -29,7 +29,8 @@ pub use self::standings::Standings;
 use crate::metrics::times::Times;
 use crate::progress::{Observer, Silent};
 pub use crate::sim::conditions::Condition;
-pub use crate::sim::episode::Ending;
+pub use crate::sim::episode::{Ending, Fault};
+pub use crate::sim::traffic::{Bots, Boxes, Kind, LaneChange, Layout, Mercy, Spot, Traffic};
 use crate::{Result, lanes};
 
 /// A lap takes about as long as this many still frames, for the progress bar.

@@ -1,7 +1,7 @@
 //! The figures that a sheet's laps give.
 
 use super::sheet::race_time;
-use super::{Format, Lap, Scenario, Sheet};
+use super::{Ending, Format, Lap, Scenario, Sheet};
 use crate::metrics::summary::{ConditionScores, LapScores, SpeedScores, TrackScores};
 use crate::metrics::{mean, rounded};
 
@@ -74,6 +74,8 @@ impl Sheet {
         let cars = std::collections::BTreeSet::from_iter(self.scenarios.iter().map(|scenario| scenario.car.name()));
         let (rules, race_times) = (self.rules(), self.times.with_values(race_times.clone()));
         let (interval, result) = (race_times.interval(), self.times.interval());
+        let traffic = &self.scenarios[0].traffic;
+        let if_capped = |value: fn(&Lap) -> f64| traffic.max_resets.and(average(&laps, |_, lap| value(lap)));
         let scores = LapScores {
             laps: Some(laps.len()),
             race_time: Some(rounded(race_times.mean())),
@@ -83,6 +85,9 @@ impl Sheet {
             lap_time: average(&clean, |scenario, lap| lap.seconds(scenario)),
             progress: average(&laps, |_, lap| lap.progress),
             resets: average(&laps, |_, lap| lap.resets.into()),
+            crashes: if traffic.has_objects() { average(&laps, |_, lap| lap.crashes() as f64) } else { None },
+            finished: if_capped(|lap| (lap.ending == Ending::Finished).into()),
+            covered: if_capped(|lap| lap.ending.covered()),
             final_time: mean(later).map(rounded),
             car: Some(Vec::from_iter(cars).join("+")),
             trials: rules.format.continuous().map(|_| self.times.laps()),

@@ -40,9 +40,12 @@ fn start_fraction(trial: usize, starts: usize) -> f64 {
     ((trial % starts) as f64 + offset) / starts as f64
 }
 
-/// The mean of some laps' race times.
+/// The mean race time of one drive's laps. With a cap on resets, one that ends early counts by how far it got in all.
 pub(super) fn race_time(laps: &[Lap], scenario: &Scenario) -> f64 {
-    mean(laps.iter().map(|lap| lap.race_time(scenario))).unwrap_or_default()
+    let covered =
+        laps.iter().map(|lap| lap.ending.covered() / 100.0).sum::<f64>() / scenario.rules.format.laps() as f64;
+    let unfinished = if covered < 1.0 { scenario.unfinished_s(covered) } else { None };
+    unfinished.or(mean(laps.iter().map(|lap| lap.race_time(scenario)))).unwrap_or_default()
 }
 
 /// What a drive counts as. With no clean lap there is no best one, which counts as twice its race time.
@@ -56,7 +59,7 @@ fn result(laps: &[Lap], scenario: &Scenario) -> f64 {
 
 impl Sheet {
     pub(super) fn new(entrant: &Entrant, scenarios: &[Scenario], starts: usize, known: KnownLaps) -> Self {
-        let reset_s = RESTART_S + scenarios.iter().map(|scenario| scenario.penalty_s).fold(0.0, f64::max);
+        let reset_s = RESTART_S + scenarios.iter().map(Scenario::worst_penalty_s).fold(0.0, f64::max);
         let laps = scenarios.first().map_or(1, |scenario| scenario.rules.format.laps());
         Self {
             withdrawn: None,
@@ -159,6 +162,11 @@ impl Sheet {
     /// Each scenario, with its laps in the heats and their trials' numbers.
     pub(crate) fn heats(&self) -> Vec<(&Scenario, Vec<(usize, &Lap)>)> {
         self.by_scenario(0..self.starts)
+    }
+
+    /// The same at every speed.
+    pub(crate) fn all_heats(&self) -> Vec<(&Scenario, Vec<(usize, &Lap)>)> {
+        self.at_each_speed().flat_map(Self::heats).collect()
     }
 
     /// The same for all later laps, at every speed and under each condition.

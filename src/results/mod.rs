@@ -42,6 +42,8 @@ pub(crate) mod names {
     pub(crate) const SUMMARY: &str = "summary.json";
     pub(crate) const LAPS: &str = "laps.csv";
     pub(crate) const FINAL: &str = "final.csv";
+    pub(crate) const RESETS: &str = "resets.csv";
+    pub(crate) const OBJECTS: &str = "objects.csv";
     pub(crate) const TRACKS: &str = "tracks.csv";
     pub(crate) const SPEEDS: &str = "speeds.csv";
     pub(crate) const SPEEDS_PLOT: &str = "speeds.png";

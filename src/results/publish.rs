@@ -25,7 +25,7 @@ const MANIFEST: &str = "published.json";
 /// The most checkpoints whose new rows are held in memory.
 const MAX_APPENDED: usize = 16;
 /// The summary is written first and moved last, since it is what says whose the other files are.
-const PUBLISHED: [&str; 12] = [
+const PUBLISHED: [&str; 14] = [
     names::SUMMARY,
     names::PREDICTIONS,
     names::GROUPS,
@@ -34,6 +34,8 @@ const PUBLISHED: [&str; 12] = [
     names::STRESS_PLOT,
     names::LAPS,
     names::FINAL,
+    names::RESETS,
+    names::OBJECTS,
     names::TRACKS,
     names::SPEEDS,
     names::CONDITIONS,
@@ -229,7 +231,8 @@ impl ResultsFolder {
             names::STRESS | names::STRESS_PLOT => details().any(|detail| !detail.stress.is_empty()),
             names::PREDICTIONS => tables.stills.is_some(),
             names::PLOT => summary.run.id != RunInfo::LEAGUE,
-            names::LAPS => summary.race.is_some(),
+            names::LAPS | names::RESETS => summary.race.is_some(),
+            names::OBJECTS => summary.race.as_ref().is_some_and(|race| race.traffic.has_objects()),
             names::FINAL => tables.sheets.iter().any(|sheet| !sheet.final_laps().is_empty()),
             names::SPEEDS => summary.details.iter().any(|saved| !saved.speeds.is_empty()),
             names::CONDITIONS => !summary.conditions().is_empty(),
@@ -258,11 +261,9 @@ impl ResultsFolder {
             names::STRESS_PLOT => {
                 plot::stress(summary, plot::WIDE).map_or(Ok(()), |figure| file.write_all(&png(&figure.image())))
             }
-            names::LAPS => csv::laps(
-                file,
-                summary,
-                tables.sheets.iter().map(|sheet| sheet.at_each_speed().flat_map(Sheet::heats).collect()),
-            ),
+            names::LAPS => csv::laps(file, summary, tables.sheets.iter().map(|sheet| sheet.all_heats())),
+            names::RESETS => csv::resets(file, summary, tables.sheets),
+            names::OBJECTS => csv::objects(file, tables.sheets),
             names::FINAL => csv::laps(file, summary, tables.sheets.iter().map(|sheet| sheet.final_laps())),
             names::SCORES => csv::scores(file, summary),
             _ => file.write_all(extra.unwrap_or_default()),

@@ -5,6 +5,7 @@ use super::evaluate::Trials;
 use super::identify::Look;
 use super::{Observer, Outcome, Session};
 use crate::metrics::plateau::{self, Entry, PATIENCE, Plateau, plateau};
+use crate::metrics::summary::Race;
 use crate::race::{Schedule, Sheet};
 use crate::results::Training;
 use crate::source::trainer::companions::training_files;
@@ -31,7 +32,8 @@ impl Session {
         outcome: &mut Outcome,
     ) -> Result<Option<Plateau>> {
         let (Some((plan, sheets)), Some(run)) = (&findings.race, self.folder.runs().last()) else { return Ok(None) };
-        let race = files::digest(&(&plan.race.venues, plan.race.penalty, plan.race.format, &findings.setup.spec));
+        let Race { venues, penalty, format, traffic, .. } = &plan.race;
+        let race = files::digest(&(venues, penalty, format, traffic, &findings.setup.spec));
         let mut training = run.training.clone().unwrap_or(Training { race, ..Training::default() });
         let is_new = |at: usize| {
             self.watching.as_ref().is_some_and(|watch| watch.arrivals.contains(&findings.field[at].saved.fingerprint))

@@ -14,7 +14,7 @@ use crate::model::{Description, Descriptions, Model, ModelCache};
 use crate::policy::CameraFormat;
 use crate::race::{self, Entrant, Events, KnownLaps, Loader, Sheet, Worlds, drivable};
 use crate::results::{SavedCheckpoint, Tables};
-use crate::source::{Checkpoint, Kind, RunSettings, Source};
+use crate::source::{Checkpoint, Kind, OwnTraffic, RunSettings, Source};
 use crate::{Error, Result, distinct, files};
 
 /// Models that are to race each other, whether or not they are one run.
@@ -97,8 +97,15 @@ impl League {
             self.origins.iter().map(|origin| origin.settings.clone().or(options.shell.settings(&origin.location))),
         );
         let mut shared = own.first().cloned().unwrap_or_default();
-        shared.traffic = own.iter().filter_map(|own| own.traffic.clone()).find(|traffic| traffic.value);
+        shared.traffic = OwnTraffic::shared(&Vec::from_iter(own.iter().map(|own| &own.traffic)));
         shared.notes = distinct(own.iter().flat_map(|own| own.notes.clone()));
+        let is_set = options.traffic.boxes.is_some() || options.traffic.bots.is_some();
+        if !is_set && shared.traffic.objects.is_none() && own.iter().any(|own| own.traffic.objects.is_some()) {
+            shared.notes.push(
+                "The runs differ in their boxes or bots, so the track is empty. Add some with --boxes or --bots."
+                    .into(),
+            );
+        }
         if distinct(own.iter().map(|own| own.penalty_s.as_ref().map(|penalty| penalty.value))).len() > 1 {
             shared.penalty_s = None;
             if options.penalty.is_none() {

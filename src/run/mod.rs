@@ -22,6 +22,7 @@ mod stills;
 mod stills_summary;
 mod stop;
 mod summarise;
+mod traffic;
 mod watch;
 
 pub(crate) use self::evidence::gather_evidence;
@@ -32,6 +33,7 @@ pub use self::league::League;
 pub use self::plan::{LapMode, LapOptions};
 pub use self::session::Session;
 pub use self::stop::Until;
+pub use self::traffic::TrafficOptions;
 pub use self::watch::{Ending, Event, Listener, Watch, Watched};
 pub use crate::progress::{Observer, Silent};
 pub use crate::race::Format;

@@ -2,10 +2,10 @@
 
 use std::path::{Path, PathBuf};
 
+use super::TrafficOptions;
 use crate::metrics::summary::{Purpose, Race, RaceSettings, Venue};
 use crate::model::dialect::metadata::Metadata;
-use crate::race::Format;
-use crate::race::{Scenario, Schedule, Worlds};
+use crate::race::{Format, Kind, Scenario, Schedule, Traffic, Worlds};
 use crate::sim::episode::RUN_UP_M;
 use crate::sim::vehicle::Car;
 use crate::sim::world::{Catalogue, Track};
@@ -58,6 +58,8 @@ pub struct LapOptions {
     pub car: Option<Car>,
     /// Seconds added for each reset.
     pub penalty: Option<f64>,
+    /// Boxes, bots and the cap on resets.
+    pub traffic: TrafficOptions,
     /// From a frame to its command. By default each lap draws one from 10 to 50, and its frames come unevenly.
     pub latency_ms: Option<u32>,
     /// Stands in for the settings that a run's files lack.
@@ -169,23 +171,44 @@ impl LapOptions {
         Ok(tracks)
     }
 
-    pub(super) fn find_own(&self, own: &OwnTrack) -> Result<Track> {
+    /// A run's own track is of use only with the files of its objects.
+    pub(super) fn find_own(&self, own: &OwnTrack, traffic: &Traffic) -> Result<Track> {
         let catalogue = Catalogue::new(self.worlds.as_deref())?;
-        match catalogue.find(&own.world()) {
+        let track = match catalogue.find(&own.world()) {
             Err(unknown @ Error::Input { .. }) => catalogue.find(&own.name).map_err(|_| unknown),
             found => found,
+        }?;
+        self.traffic_on(&track, traffic)
+            .kinds()
+            .try_for_each(|kind| catalogue.object_folder(kind, &track).map(drop))?;
+        Ok(track)
+    }
+
+    /// A track that is not official needs no files, so it has the plain box unless the user has named another.
+    fn traffic_on(&self, track: &Track, traffic: &Traffic) -> Traffic {
+        let mut traffic = traffic.clone();
+        if let Some(boxes) = &mut traffic.boxes
+            && !(track.is_official() || self.traffic.box_model.is_some() || boxes.kind == Kind::Bot)
+        {
+            boxes.kind = Kind::Box;
         }
+        traffic
     }
 
     /// Those that were named, or else the run's own that are at hand. `None` if that leaves none.
-    fn known_tracks(&self, own: &RunSettings, notes: &mut Vec<String>) -> Result<Option<Sourced<Vec<Track>>>> {
+    fn known_tracks(
+        &self,
+        own: &RunSettings,
+        traffic: &Traffic,
+        notes: &mut Vec<String>,
+    ) -> Result<Option<Sourced<Vec<Track>>>> {
         if !self.tracks.is_empty() {
             return Ok(Some(given(self.named_tracks()?)));
         }
         let Some(named) = &own.tracks else { return Ok(None) };
         let (source, mut tracks) = (named.source.as_deref().unwrap_or_default(), Vec::<Track>::new());
         for track in named.value.iter().take(MAX_TRACKS) {
-            match self.find_own(track) {
+            match self.find_own(track, traffic) {
                 Ok(found) if tracks.iter().any(|other| other.name == found.name) => {}
                 Ok(found) => tracks.push(found),
                 Err(error) => notes.push(format!("The race leaves out the run's own track, from {source}: {error}")),
@@ -224,21 +247,17 @@ impl LapOptions {
         let (format, speeds) = (self.format(own), self.speeds()?);
         let rules = self.rules(format.value, &speeds);
         notes.extend(self.clamping(&metadata.space, &speeds));
-        let mut known = self.known_tracks(own, &mut notes)?;
+        let (traffic, traffic_settings) = self.traffic.plan(&own.traffic)?;
+        let mut known = self.known_tracks(own, &traffic, &mut notes)?;
         if self.physical && known.is_none() {
             notes.push("No track is known, so a built-in one stands in. Name the event's with --track.".into());
             known = Some(usual(Track::builtin()[..1].into()));
         }
-        let traffic = own.traffic.as_ref().filter(|traffic| traffic.value);
-        let purpose = match (&known, traffic) {
+        let purpose = match known {
             _ if self.physical => Purpose::Physical,
-            (None, _) => Purpose::AllRounder,
-            (_, Some(_)) => Purpose::EmptyTrack,
-            _ => Purpose::YourRace,
+            None => Purpose::AllRounder,
+            Some(_) => Purpose::YourRace,
         };
-        if let Some(source) = traffic.and_then(|traffic| traffic.source.as_ref()) {
-            notes.push(format!("By {source}, the run's race has obstacles or other cars. These laps have none."));
-        }
         if metadata_version < 3.0 && !self.physical {
             notes.push(format!(
                 "Metadata version {metadata_version} has an older car. Its wheels and camera are the simulator's, but its \
@@ -263,12 +282,14 @@ impl LapOptions {
         };
         let tracks = known.unwrap_or_else(|| usual(Track::builtin()));
 
-        let (mut scenarios, mut venues) = (Vec::new(), Vec::new());
+        let (catalogue, mut scenarios, mut venues) = (Catalogue::new(self.worlds.as_deref())?, Vec::new(), Vec::new());
         for (track, &Sourced { value: direction, .. }) in tracks.value.iter().zip(&directions) {
             for &car in &cars.value {
                 let ways = [(false, Direction::Reverse), (true, Direction::Forward)];
                 for (reverse, _) in ways.into_iter().filter(|&(_, other_way)| direction != other_way) {
-                    scenarios.push(worlds.scenario(track, car, reverse, penalty.value)?.under(rules));
+                    let empty = worlds.scenario(track, car, reverse, penalty.value)?;
+                    scenarios
+                        .push(worlds.among(empty, self.traffic_on(track, &traffic), track, &catalogue)?.under(rules));
                 }
                 let id = scenarios[scenarios.len() - 1].course.clone();
                 venues.push(Venue { track: track.name.clone(), car, id, direction: Some(direction) });
@@ -289,6 +310,10 @@ impl LapOptions {
             ));
         }
 
+        if scenarios.iter().any(|scenario| *scenario.traffic != traffic) {
+            notes.push("The plain box stands in for the run's own where the track is not official.".into());
+        }
+
         let names = Vec::from_iter(tracks.value.iter().map(|track| track.name.as_str()));
         let track = if purpose == Purpose::AllRounder {
             format!("the {} built-in tracks", names.len())
@@ -302,6 +327,7 @@ impl LapOptions {
             car: cars.with(Vec::from_iter(cars.value.iter().map(|car| car.name())).join(" and ")),
             penalty,
             format,
+            traffic: traffic_settings,
         };
         let direction = covering(directions.iter().map(|direction| direction.value)).unwrap_or(Direction::Both);
         let race = Race {
@@ -312,6 +338,7 @@ impl LapOptions {
             penalty: settings.penalty.value,
             format: rules.format,
             speeds,
+            traffic,
             latency_ms: self.latency_ms,
             settings: Some(settings),
         };

@@ -61,14 +61,10 @@ impl Until {
         let folder = source.find_run().map_or_else(|_| source.root().join("model"), |run| run.folder);
         let own = RunSettings::near(source, &folder).or(job.laps.shell.settings(&source.location()));
         let refuse = |problem: String| Err(Error::input(source.location(), problem));
-        if let Some(named) = own.traffic.filter(|traffic| traffic.value).and_then(|traffic| traffic.source) {
-            return refuse(format!(
-                "has obstacles or other cars, by {named}. They are not simulated, so its laps can't show a plateau; watch it without --until plateau"
-            ));
-        }
+        let (traffic, _) = job.laps.traffic.plan(&own.traffic)?;
         match own.tracks.filter(|tracks| !tracks.guess) {
             _ if !job.laps.tracks.is_empty() => Ok(()),
-            Some(tracks) => tracks.value.iter().try_for_each(|track| job.laps.find_own(track).map(drop)),
+            Some(tracks) => tracks.value.iter().try_for_each(|track| job.laps.find_own(track, &traffic).map(drop)),
             None => refuse(format!(
                 "a plateau needs the track that the run trains on, which no training_params.yaml or DR_WORLD_NAME names; \
                  get it with `drceval tracks fetch NAME`, and add --track NAME{}",

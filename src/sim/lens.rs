@@ -179,7 +179,7 @@ mod real {
             let world = worlds.scenario(&tracks[seed % tracks.len()], Car::Classic, false, 0.0).unwrap().world;
             let pose = world.route.centre.pose(seed as f64 * 0.37 % world.route.centre.length());
             let mut grey = vec![0.0; 160 * 120];
-            renderer.draw(&world.stage, &Camera::SIMULATOR, pose).grey(false, &mut grey);
+            renderer.draw(&world.stage, &[], &Camera::SIMULATOR, pose).grey(false, &mut grey);
             Conditions::draw(seed as u64, Condition::All).lens.unwrap().apply(&mut grey, &Camera::SIMULATOR, pose, 0.0);
             GrayImage::from_vec(160, 120, grey.into_iter().map(|level| level as u8).collect()).unwrap()
         }));

@@ -16,6 +16,7 @@ const MOST_JITTER_S: f64 = 0.015;
 const MOST_SCATTER: f64 = 4.0;
 
 pub struct Luck {
+    pub seed: u64,
     random: ChaCha8Rng,
     latency_s: f64,
     jitter_s: f64,
@@ -29,6 +30,7 @@ impl Luck {
         let mut random = ChaCha8Rng::seed_from_u64(seed);
         let drawn = random.random_range(LATENCIES_S);
         Self {
+            seed,
             random,
             latency_s: latency_s.unwrap_or(drawn),
             jitter_s: latency_s.map_or(JITTER_S, |_| 0.0),

@@ -11,10 +11,12 @@ pub mod lens;
 mod lidar;
 pub mod luck;
 pub mod motion;
+pub mod prop;
 pub mod render;
 pub mod route;
 pub mod scenery;
 mod texture;
+pub mod traffic;
 pub mod vehicle;
 pub mod world;
 
@@ -41,6 +43,11 @@ impl Pose {
         DVec2::from_angle(self.heading_rad)
     }
 
+    /// From −180 to 180.
+    pub(crate) fn yaw_deg(self) -> f64 {
+        (self.heading_rad.to_degrees() + 180.0).rem_euclid(360.0) - 180.0
+    }
+
     /// The point that lies `ahead` and to the `left` of it.
     pub(crate) fn point(self, ahead: f64, left: f64) -> DVec2 {
         self.at + self.ahead().rotate(DVec2::new(ahead, left))
@@ -64,6 +71,7 @@ pub struct World {
     pub walls: Walls,
     /// The height of the surface that the car rests on.
     pub floor_m: f64,
+    pub generation: Generation,
 }
 
 impl World {
@@ -74,6 +82,7 @@ impl World {
             walls: Walls::new(scenery, generation, floor_m),
             route,
             floor_m,
+            generation,
         }
     }
 }

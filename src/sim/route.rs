@@ -1,8 +1,12 @@
 //! A track's centre line and borders.
 
+use std::sync::OnceLock;
+
 use glam::DVec2;
 
 use super::Pose;
+use super::scenery::Generation;
+use super::traffic::Curve;
 use crate::error::Problem;
 
 /// Official routes have up to 401 rows, and are 5.7 to 89 m long.
@@ -22,6 +26,10 @@ pub struct Line {
 impl Line {
     pub fn new(mut points: Vec<DVec2>) -> Self {
         points.dedup();
+        Self::with_repeats(points)
+    }
+
+    fn with_repeats(points: Vec<DVec2>) -> Self {
         let mut distances = vec![0.0];
         for [from, to] in points.array_windows() {
             distances.push(distances[distances.len() - 1] + from.distance(*to));
@@ -43,6 +51,21 @@ impl Line {
         let at = self.stretch(distance);
         let along = (self.points[at + 1] - self.points[at]).normalize();
         Pose { at: self.points[at] + along * (distance - self.distances[at]), heading_rad: along.to_angle() }
+    }
+
+    /// The number of the nearer end of the stretch that `point` is beside.
+    pub fn nearest_number(&self, point: DVec2) -> usize {
+        let at = self.stretch(self.project(point));
+        at + usize::from(self.points[at].distance(point) >= self.points[at + 1].distance(point))
+    }
+
+    /// Its point that is nearest to `point`.
+    pub fn nearest(&self, point: DVec2) -> Pose {
+        self.pose(self.project(point))
+    }
+
+    pub fn distance_to(&self, point: DVec2) -> f64 {
+        self.nearest(point).at.distance(point)
     }
 
     /// How far along it the point nearest to `point` is.
@@ -68,6 +91,9 @@ pub struct Route {
     pub lanes: [Line; 2],
     /// Whether it is a loop. The last row then repeats the first.
     pub closed: bool,
+    /// The centre as its file lists it, where a point may come twice running.
+    listed: Vec<DVec2>,
+    lane_curves: OnceLock<[Curve; 2]>,
 }
 
 impl Route {
@@ -76,6 +102,7 @@ impl Route {
         if !rows.as_flattened().iter().all(|point| point.abs().cmple(DVec2::splat(MAX_COORDINATE_M)).all()) {
             return Err(format!("has values that are not numbers, or are over {MAX_COORDINATE_M}; give metres"));
         }
+        let listed = rows.iter().map(|row| row[0]).collect();
         rows.dedup_by(|a, b| a[0].distance(b[0]) < 1e-6);
         let [first, .., last] = rows[..] else { return Err("has fewer than two different points".into()) };
         let longest = rows.array_windows().map(|[a, b]| a[0].distance(b[0])).fold(0.0, f64::max);
@@ -91,7 +118,7 @@ impl Route {
                         the inner border and the outer border"
                 .into());
         }
-        let route = Self::new(rows);
+        let route = Self { listed, ..Self::new(rows) };
         let (length, width) = (route.centre.length(), route.width());
         if !LENGTH_M.contains(&length)
             || !WIDTH_M.contains(&width)
@@ -136,7 +163,29 @@ impl Route {
 
     pub fn new(rows: Vec<[DVec2; 3]>) -> Self {
         let line = |side: usize| Line::new(rows.iter().map(|row| row[0].midpoint(row[side])).collect());
-        Self { centre: line(0), lanes: [line(1), line(2)], closed: rows.first() == rows.last(), rows }
+        let (closed, listed) = (rows.first() == rows.last(), rows.iter().map(|row| row[0]).collect());
+        Self { centre: line(0), lanes: [line(1), line(2)], closed, listed, lane_curves: OnceLock::new(), rows }
+    }
+
+    /// The centre line as a reward function is given it. Simapp 6 drops a point's repeats, and older ones number them.
+    pub fn waypoints(&self, generation: Generation) -> Line {
+        let mut points = self.listed.clone();
+        if generation == Generation::Harmonic {
+            points.dedup_by(|a, b| a.distance(*b) <= 1e-9);
+        }
+        Line::with_repeats(points)
+    }
+
+    /// On a lane line, nearest to the centre line's point at `distance`. Lane 0 is the inner one.
+    pub fn beside(&self, distance: f64, lane: usize) -> Pose {
+        let length = self.centre.length();
+        let distance = if self.closed { distance.rem_euclid(length) } else { distance.clamp(0.0, length) };
+        self.lanes[lane].nearest(self.centre.pose(distance).at)
+    }
+
+    /// The paths of bots.
+    pub(super) fn lane_curves(&self) -> &[Curve; 2] {
+        self.lane_curves.get_or_init(|| self.lanes.each_ref().map(|lane| Curve::along(self, lane)))
     }
 
     /// A road of even width along `centre`.
@@ -146,7 +195,8 @@ impl Route {
     }
 
     pub fn reversed(&self) -> Self {
-        Self::new(self.rows.iter().rev().copied().collect())
+        let listed = self.listed.iter().rev().copied().collect();
+        Self { listed, ..Self::new(self.rows.iter().rev().copied().collect()) }
     }
 
     /// Seen from above, by the sign of its area. `None` if it has two ends.

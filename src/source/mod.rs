@@ -15,6 +15,7 @@ pub(crate) use self::layout::{Format, step_of, weight_names};
 pub use self::s3::S3Options;
 pub use self::trainer::settings::{Direction, Origin, Shell, Sourced};
 pub(crate) use self::trainer::settings::{OwnTrack, RunSettings};
+pub(crate) use self::trainer::traffic::{OwnObjects, OwnTraffic};
 use crate::{Error, Result, files};
 
 /// A file in a [`Store`].

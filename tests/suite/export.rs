@@ -58,7 +58,7 @@ fn what_is_lacking_or_gone_is_named() {
     let printed = desk.ok(&format!("score {RACE}")).stdout;
     assert_has(
         &printed,
-        &["for your race: model_3.onnx", "model_2.onnx was faster", "its file is gone", "physical car"],
+        &["for your race: model_3.onnx", "model_2.onnx did better", "its file is gone", "physical car"],
     );
     assert_eq!(desk.csv(&format!("{RESULTS}/scores.csv")).text("available"), ["true", "false", "true"]);
     assert!(

@@ -7,7 +7,8 @@ use std::collections::HashMap;
 use serde::{Deserialize, Serialize};
 
 pub use self::race::{
-    ConditionScores, Final, LapScores, Purpose, Race, RaceSettings, Settled, SpeedScores, TrackScores, Venue,
+    ConditionScores, Final, LapScores, Purpose, Race, RaceSettings, Settled, SpeedScores, TrackScores, TrafficSettings,
+    Venue,
 };
 use super::bootstrap::{Bootstrap, Interval};
 use super::plateau::Plateau;

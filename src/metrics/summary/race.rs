@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::race::Format;
+use crate::race::{Format, Traffic};
 use crate::sim::conditions::Condition;
 use crate::sim::vehicle::Car;
 use crate::source::{Direction, Sourced};
@@ -13,8 +13,6 @@ use crate::source::{Direction, Sourced};
 pub enum Purpose {
     /// Who is fastest on the tracks that the user or the run named?
     YourRace,
-    /// The same, for a run whose own race has boxes or other cars, which are not simulated.
-    EmptyTrack,
     /// Who copes best with an unknown track?
     AllRounder,
     /// Who is fastest with the physical car's controls, under varied light, floors, grip and delay?
@@ -48,6 +46,22 @@ pub struct RaceSettings {
     pub penalty: Sourced<f64>,
     /// What counts.
     pub format: Sourced<Format>,
+    /// `None` on an empty track with no cap on resets.
+    #[serde(default)]
+    pub traffic: Option<TrafficSettings>,
+}
+
+/// The same for its objects and their rules.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct TrafficSettings {
+    /// Such as "3 fixed boxes".
+    pub objects: Sourced<String>,
+    /// In seconds.
+    pub crash_penalty: Sourced<f64>,
+    /// In one trial.
+    pub max_resets: Sourced<u32>,
+    /// Whether a car that keeps hitting a box is put beyond it.
+    pub mercy: Sourced<bool>,
 }
 
 /// The laps that every checkpoint drives.
@@ -69,6 +83,9 @@ pub struct Race {
     pub starts: usize,
     /// Seconds added for each reset.
     pub penalty: f64,
+    /// Its boxes and bots, and its cap on resets.
+    #[serde(default)]
+    pub traffic: Traffic,
     /// From a frame to its command, if it was fixed.
     #[serde(default)]
     pub latency_ms: Option<u32>,
@@ -121,10 +138,11 @@ impl Race {
             format!("{} {} {}", venue.track, venue.id, venue.direction.unwrap_or(self.direction).name())
         };
         format!(
-            "{}, {} starts, {} s, {:?} at {:?}",
+            "{}, {} starts, {} s and {} s, {:?} at {:?}",
             Vec::from_iter(self.venues.iter().map(venue)).join(", "),
             self.starts,
             self.penalty,
+            self.traffic.crash_penalty_s,
             self.format,
             self.speeds
         )
@@ -137,7 +155,10 @@ impl Race {
             None => (self.tracks().join(" and "), self.direction.name()),
         };
         let cars: Vec<&str> = self.cars().into_iter().map(Car::name).collect();
-        format!("{tracks}, {direction}, with the {} car{}", cars.join(" and "), if cars.len() > 1 { "s" } else { "" })
+        let plural = if cars.len() > 1 { "s" } else { "" };
+        let among =
+            if self.traffic.has_objects() { format!(", among {}", self.traffic.describe()) } else { String::new() };
+        format!("{tracks}, {direction}, with the {} car{plural}{among}", cars.join(" and "))
     }
 }
 
@@ -190,6 +211,12 @@ pub struct LapScores {
     pub progress: Option<f64>,
     /// The mean number of resets in a lap.
     pub resets: Option<f64>,
+    /// Among boxes or bots, how many of those are crashes.
+    pub crashes: Option<f64>,
+    /// With a cap on resets, the share of laps that were finished.
+    pub finished: Option<f64>,
+    /// With that cap, the mean percentage of a lap that was driven in all.
+    pub covered: Option<f64>,
     /// The race time of the laps after the heats.
     pub final_time: Option<f64>,
     /// The car, or the cars with `+` between them.
@@ -217,6 +244,16 @@ pub struct LapScores {
 }
 
 impl LapScores {
+    /// Whether it has a lap that it did not finish, in a race with a cap on resets. Its times then only rank it.
+    pub fn has_unfinished(&self) -> bool {
+        self.finished.is_some_and(|share| share < 1.0)
+    }
+
+    /// Such as "3 of 8", for a share of its laps.
+    pub(crate) fn of_laps(&self, share: Option<f64>) -> Option<String> {
+        Some(format!("{:.0} of {}", share? * self.laps? as f64, self.laps?))
+    }
+
     /// The time that its race is ranked on, and the ends of its interval.
     pub fn ranked(&self) -> [Option<f64>; 3] {
         match (self.best_lap, self.total_time) {

@@ -3,7 +3,7 @@
 use super::{list, span};
 use crate::error::count;
 use crate::metrics::plateau::Plateau;
-use crate::metrics::summary::{Final, LapScores, Purpose, Race, Row, Settled, Summary};
+use crate::metrics::summary::{Final, LapScores, Purpose, Race, Row, Settled, Summary, TrafficSettings};
 use crate::race::Format;
 use crate::source::{Origin, Sourced};
 
@@ -14,15 +14,18 @@ pub fn laps(summary: &Summary) -> Vec<String> {
     };
     let (name, driven) = (&row.checkpoint, &row.driven);
     let time = format!("{}{}", result(race, driven), at_speed(race, driven));
+    let none_finishes = summary.checkpoints.iter().all(|row| row.driven.finished.is_none_or(|share| share == 0.0));
     let mut sentences = vec![match summary.checkpoints.len() {
         1 => format!("{name} has {time}."),
+        _ if none_finishes && driven.has_unfinished() => {
+            format!("No checkpoint finishes a lap. {name} gets furthest, with {time}.")
+        }
         _ => format!("Recommended {}: {name}, with {time}.", question(race)),
     }];
     sentences.push(settings(race));
-    if race.purpose == Purpose::EmptyTrack {
-        sentences.push("The run's own race has obstacles or other cars, which are not simulated.".into());
-    }
-    if let Some((deviation, best)) = driven.total_time_sd.zip(driven.total_time_best_of_ten) {
+    if let Some((deviation, best)) = driven.total_time_sd.zip(driven.total_time_best_of_ten)
+        && !driven.has_unfinished()
+    {
         sentences.push(format!(
             "One total varies by about {deviation:.1} s, and the best of ten submissions would be about {best:.1} s."
         ));
@@ -45,10 +48,13 @@ pub fn laps(summary: &Summary) -> Vec<String> {
         };
         sentences.push(format!("Without its .ckpt files, it {serves}."));
     }
-    if driven.clean_laps == Some(0.0) && driven.resets == Some(0.0) {
+    if driven.finished == Some(0.0) {
+        sentences.push("Expect it not to finish the race.".into());
+    } else if driven.clean_laps == Some(0.0) && driven.finished.is_none() && driven.resets == Some(0.0) {
         sentences.push("It was too slow to finish a lap.".into());
     } else if driven.clean_laps == Some(0.0) {
-        sentences.push("It drove no lap without a reset, so expect it to leave the track.".into());
+        let fault = if driven.crashes > driven.resets.map(|resets| resets / 2.0) { "crash" } else { "leave the track" };
+        sentences.push(format!("It drove no lap without a reset, so expect it to {fault}."));
     }
     if race.purpose == Purpose::AllRounder {
         sentences.push(
@@ -75,6 +81,9 @@ pub fn laps(summary: &Summary) -> Vec<String> {
 /// Such as "a race time of 11.2 s (95% interval 10.8–11.6) over 131 laps".
 fn result(race: &Race, driven: &LapScores) -> String {
     let ([time, low, high], laps) = (driven.ranked(), driven.laps.unwrap_or_default());
+    if let Some(covered) = driven.covered.filter(|_| driven.has_unfinished()) {
+        return format!("{}, and {covered:.0}% of a lap covered on average", finishes(driven));
+    }
     let time = format!("{:.1} s{}", time.unwrap_or_default(), span(low, high, 1));
     let trials =
         format!("{} of {}", count(driven.trials.unwrap_or_default(), "trial"), count(race.format.laps(), "lap"));
@@ -83,6 +92,16 @@ fn result(race: &Race, driven: &LapScores) -> String {
         Format::Total(_) => format!("a total of {time} over {trials}"),
         Format::Best(_) => format!("an expected best lap of {time} over {trials}"),
     }
+}
+
+fn finishes(driven: &LapScores) -> String {
+    format!("{} laps finished", driven.of_laps(driven.finished).unwrap_or_default())
+}
+
+/// Such as "a total of 31.0 s". `None` with no laps.
+fn in_short(race: &Race, driven: &LapScores) -> Option<String> {
+    let (measure, time) = (race.measure().to_lowercase(), driven.ranked()[0]?);
+    Some(if driven.has_unfinished() { finishes(driven) } else { format!("a {measure} of {time:.1} s") })
 }
 
 fn at_speed(race: &Race, driven: &LapScores) -> String {
@@ -122,7 +141,6 @@ fn robustness(summary: &Summary, pick: &Row) -> Vec<String> {
 fn question(race: &Race) -> &'static str {
     match race.purpose {
         Purpose::YourRace => "for your race",
-        Purpose::EmptyTrack => "for an empty track",
         Purpose::AllRounder => "as the all-rounder",
         Purpose::Physical => "for a physical race",
     }
@@ -155,11 +173,29 @@ fn settings(race: &Race) -> String {
         Format::Mean => String::new(),
         format => format!(" The format is {} ({}).", String::from(format), origin(&set.format, "--race")),
     };
+    let traffic = set.traffic.as_ref().map(|set| traffic(race, set)).unwrap_or_default();
     let latency = race.latency_ms.map_or_else(String::new, |ms| format!(" The latency is {ms} ms (from --latency)."));
     format!(
-        "The race is on {place}, with the {car}. A reset adds {} s ({}).{format}{latency}",
+        "The race is on {place}, with the {car}. A reset adds {} s ({}).{traffic}{format}{latency}",
         race.penalty,
         origin(&set.penalty, "--penalty")
+    )
+}
+
+fn traffic(race: &Race, set: &TrafficSettings) -> String {
+    let cap =
+        format!("{} ({})", count(set.max_resets.value as usize, "reset"), origin(&set.max_resets, "--max-resets"));
+    if !race.traffic.has_objects() {
+        return format!(" A trial may have {cap}.");
+    }
+    let mercy =
+        if set.mercy.value { format!(", with mercy ({})", origin(&set.mercy, "--mercy")) } else { String::new() };
+    format!(
+        " It has {} ({}). A crash adds {} s ({}), and a trial may have {cap}{mercy}.",
+        set.objects.value,
+        origin(&set.objects, "the options"),
+        set.crash_penalty.value,
+        origin(&set.crash_penalty, "--crash-penalty")
     )
 }
 
@@ -206,10 +242,10 @@ fn gone(summary: &Summary, pick: &Row) -> Option<String> {
         return Some("Its file is gone, and so is that of every other that has raced.".into());
     }
     let times = summary.checkpoints.iter().filter_map(|row| Some((row.driven.ranked()[0]?, row)));
-    let (time, row) =
+    let (_, row) =
         times.min_by(|a, b| a.0.total_cmp(&b.0)).filter(|(time, _)| Some(*time) < pick.driven.ranked()[0])?;
-    let laps = count(row.driven.laps?, "lap");
-    Some(format!("{} was faster, at {time:.1} s over {laps}, but its file is gone.", row.checkpoint))
+    let (result, laps) = (in_short(summary.race.as_ref()?, &row.driven)?, count(row.driven.laps?, "lap"));
+    Some(format!("{} did better over {laps}, with {result}, but its file is gone.", row.checkpoint))
 }
 
 fn trainers_best(summary: &Summary, pick: &Row) -> Option<String> {
@@ -217,8 +253,11 @@ fn trainers_best(summary: &Summary, pick: &Row) -> Option<String> {
     Some(match summary.checkpoints.iter().find(|row| row.step == Some(step)) {
         Some(row) if row == pick => "It is also the trainer's own best.".into(),
         Some(row) => {
-            let (measure, time) = (summary.race.as_ref()?.measure().to_lowercase(), row.driven.ranked()[0]?);
-            format!("The trainer's own best, {}, has a {measure} of {time:.1} s.", row.checkpoint)
+            format!(
+                "The trainer's own best, {}, has {}.",
+                row.checkpoint,
+                in_short(summary.race.as_ref()?, &row.driven)?
+            )
         }
         None => format!("The trainer's own best, step {step}, is not among these."),
     })

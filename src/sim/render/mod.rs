@@ -14,17 +14,36 @@ mod shade;
 mod stage;
 
 use fearless_simd::{Level, dispatch};
+use glam::Vec2;
 use image::RgbImage;
 
 use self::lanes::LANES;
 pub(super) use self::lanes::ROUNDER;
-pub use self::stage::Stage;
+pub use self::stage::{Shape, Stage};
 use super::Pose;
-use super::camera::Camera;
+use super::camera::{Camera, View};
+use super::prop::Prop;
 
 /// Each neighbour's share in the blur. It brings the variance of four samples, 5/64 of a pixel squared, up to the 1/6
 /// of Pillow's bilinear filter.
 const BLUR: f32 = (1.0 / 6.0 - 5.0 / 64.0) / 2.0;
+
+/// A shape in one picture.
+struct Part<'a> {
+    shape: &'a Shape,
+    /// The camera, in the shape's own frame.
+    view: View,
+    /// The way that the shape faces.
+    ahead: Vec2,
+    colours: &'a [[u16; stage::CLUSTER]],
+}
+
+impl<'a> Part<'a> {
+    fn new(shape: &'a Shape, pose: Pose, camera: &Camera, car: Pose) -> Self {
+        let view = camera.view(Pose { at: pose.local(car.at), heading_rad: car.heading_rad - pose.heading_rad });
+        Self { shape, view, ahead: pose.ahead().as_vec2(), colours: shape.colours(pose.heading_rad) }
+    }
+}
 
 /// The buffers that drawing needs, which also hold the last picture. One serves any number of stages and poses.
 #[derive(Default)]
@@ -61,12 +80,15 @@ impl Renderer {
         }
     }
 
-    /// Draws the view from a car at `pose`.
-    pub fn draw(&mut self, stage: &Stage, camera: &Camera, pose: Pose) -> &mut Self {
+    /// Draws the view from a car at `pose`, with `props` standing on the stage.
+    pub fn draw(&mut self, stage: &Stage, props: &[(&Prop, Pose)], camera: &Camera, pose: Pose) -> &mut Self {
         (self.width, self.height) = (camera.width, camera.height);
-        let (view, Self { visibility, planes, .. }) = (camera.view(pose), &mut *self);
-        dispatch!(Level::new(), simd => visibility.find(simd, stage, &view, [camera.width, camera.height]));
-        dispatch!(Level::new(), simd => shade::shade(simd, stage, &view, visibility, planes));
+        let seen = props.iter().map(|&(prop, at)| (prop.seen_from(at.at.distance(pose.at) as f32), at));
+        let shapes = std::iter::once((&stage.shape, Pose::default())).chain(seen);
+        let parts = Vec::from_iter(shapes.map(|(shape, at)| Part::new(shape, at, camera, pose)));
+        let Self { visibility, planes, .. } = self;
+        dispatch!(Level::new(), simd => visibility.find(simd, &parts, [camera.width, camera.height]));
+        dispatch!(Level::new(), simd => shade::shade(simd, &stage.lighting, &parts, visibility, planes));
         self
     }
 

@@ -7,9 +7,9 @@ use fearless_simd::prelude::*;
 use fearless_simd::{f32x8, i32x8, u32x8};
 use glam::Vec3;
 
+use super::Part;
 use super::lanes::{LANE_NUMBERS, LANES, ROUNDER, Triples};
-use super::stage::{Ball, CLUSTER, Cluster, DISTRICT, Stage};
-use crate::sim::camera::View;
+use super::stage::{Ball, CLUSTER, DISTRICT};
 
 /// Rows of samples in a row of pixels.
 pub(super) const SAMPLES: usize = 4;
@@ -31,6 +31,7 @@ const CLIP_M: [f32; 2] = [0.02, 300.0];
 /// A triangle that covers some sample, and is not tiny.
 #[derive(Clone, Copy, Default)]
 pub(super) struct Shown {
+    pub part: u32,
     pub face: u32,
     /// 1/z, as its factors of x, y and 1.
     pub nearness: Vec3,
@@ -79,7 +80,7 @@ impl Projection {
 
 impl Visibility {
     #[inline(always)]
-    pub(super) fn find<S: Simd>(&mut self, simd: S, stage: &Stage, view: &View, size: [usize; 2]) {
+    pub(super) fn find<S: Simd>(&mut self, simd: S, parts: &[Part], size: [usize; 2]) {
         (self.size, self.stride) = (size, size[0].next_multiple_of(LANES) + LANES);
         self.samples.clear();
         self.samples.resize(self.stride * size[1] * SAMPLES, 0);
@@ -87,34 +88,34 @@ impl Visibility {
         self.shown.push(Shown::default());
 
         let half = [size[0] as f32 / 2.0, size[1] as f32 / 2.0];
-        let [x, y, z] =
-            [view.right / view.right.length_squared(), view.down / view.down.length_squared(), view.forward];
-        let sides = [z * half[0] + x, z * half[0] - x, z * half[1] + y, z * half[1] - y].map(Vec3::normalize);
-        let projection = Projection { eye: view.eye, rows: [x, y, z], half, sides };
-        for (district, (&bounds, clusters)) in stage.districts.iter().zip(stage.clusters.chunks(DISTRICT)).enumerate() {
-            if !projection.sees(bounds) {
+        for (number, part @ Part { shape, view, .. }) in parts.iter().enumerate() {
+            let [x, y, z] =
+                [view.right / view.right.length_squared(), view.down / view.down.length_squared(), view.forward];
+            let sides = [z * half[0] + x, z * half[0] - x, z * half[1] + y, z * half[1] - y].map(Vec3::normalize);
+            let projection = Projection { eye: view.eye, rows: [x, y, z], half, sides };
+            if !projection.sees(shape.bounds) {
                 continue;
             }
-            for (at, cluster) in clusters.iter().enumerate() {
-                if projection.sees(cluster.bounds) {
-                    for first in (0..CLUSTER).step_by(LANES) {
-                        self.draw_some(simd, &projection, cluster, first, (district * DISTRICT + at) * CLUSTER + first);
+            for (district, &bounds) in shape.districts.iter().enumerate() {
+                if !projection.sees(bounds) {
+                    continue;
+                }
+                for cluster in district * DISTRICT..shape.clusters.len().min((district + 1) * DISTRICT) {
+                    if projection.sees(shape.clusters[cluster].bounds) {
+                        for first in (0..CLUSTER).step_by(LANES) {
+                            self.draw_some(simd, &projection, part, number as u32, cluster * CLUSTER + first);
+                        }
                     }
                 }
             }
         }
     }
 
-    /// Sets up the triangles of a cluster from `first` on together, and fills those that may cover a sample.
+    /// Sets up eight triangles of a part together, and fills those that may cover a sample.
     #[inline(always)]
-    fn draw_some<S: Simd>(
-        &mut self,
-        simd: S,
-        projection: &Projection,
-        cluster: &Cluster,
-        first: usize,
-        first_face: usize,
-    ) {
+    fn draw_some<S: Simd>(&mut self, simd: S, projection: &Projection, part: &Part, number: u32, first_face: usize) {
+        let (cluster, colours) = (&part.shape.clusters[first_face / CLUSTER], &part.colours[first_face / CLUSTER]);
+        let first = first_face % CLUSTER;
         let [half_width, half_height] = projection.half;
         let a = projection.apply(simd, &cluster.corners[0], first);
         let b = projection.apply(simd, &cluster.corners[1], first);
@@ -153,11 +154,12 @@ impl Visibility {
                 rows = row_at(from, half_height)[0] as usize..row_at(to, half_height)[0] as usize;
             }
             // In a view with more triangles than there are numbers, the last ones are plain too.
-            let is_plain = is_tiny >> at & 1 == 1 || self.shown.len() >= PLAIN as usize;
-            let tag = if is_plain { PLAIN | u32::from(cluster.colours[first + at]) } else { self.shown.len() as u32 };
+            let is_plain = is_tiny >> at & 1 == 1 || part.shape.is_flat || self.shown.len() >= PLAIN as usize;
+            let tag = if is_plain { PLAIN | u32::from(colours[first + at]) } else { self.shown.len() as u32 };
             if self.fill(simd, (tag, planes.lane(at)), rows, (&edges, at), projection.half) && !is_plain {
                 let nearness_range = [farthest[at], nearest[at]];
-                self.shown.push(Shown { face: (first_face + at) as u32, nearness: planes.lane(at), nearness_range });
+                let face = (first_face + at) as u32;
+                self.shown.push(Shown { part: number, face, nearness: planes.lane(at), nearness_range });
             }
         }
     }

@@ -4,13 +4,13 @@ use fearless_simd::prelude::*;
 use fearless_simd::{f32x8, u32x8};
 use glam::{Vec2, Vec3};
 
+use super::Part;
 use super::lanes::{LANE_NUMBERS, LANES, Triples, float};
-use super::light::{Glow, encode, light};
+use super::light::{Glow, Lighting, encode, light};
 use super::raster::{PLAIN, SAMPLES, Shown, TAG_MASK, Visibility};
 use super::sample::Spots;
-use super::stage::{Face, Stage};
 use crate::sim::camera::View;
-use crate::sim::scenery::Generation;
+use crate::sim::scenery::{Finish, Generation};
 use crate::sim::texture::{Level, Texture};
 
 /// Light changes slowly, so it is worked out once for this many blocks above one another.
@@ -25,7 +25,10 @@ const MIDDLE: Vec3 = Vec3::new((LANES - 1) as f32 / 2.0, 0.0, 0.0);
 /// A triangle that shows, with its texture laid across the picture.
 #[derive(Clone, Copy)]
 struct Surface<'a> {
-    face: &'a Face,
+    /// In the world.
+    normal: Vec3,
+    light_group: u32,
+    finish: &'a Finish,
     texture: &'a Texture,
     shown: Shown,
     /// u/z and v/z, as their factors of x, y and 1.
@@ -46,7 +49,9 @@ struct Stroke<'a, S: Simd> {
 /// What one picture's blocks share.
 struct Painter<'a, S: Simd> {
     simd: S,
-    stage: &'a Stage,
+    lighting: &'a Lighting,
+    /// The first is the world.
+    parts: &'a [Part<'a>],
     view: &'a View,
     shown: &'a [Shown],
     /// The top left pixel's middle.
@@ -59,15 +64,22 @@ struct Painter<'a, S: Simd> {
 }
 
 #[inline(always)]
-pub(super) fn shade<S: Simd>(simd: S, stage: &Stage, view: &View, visibility: &Visibility, planes: &mut [Vec<f32>; 3]) {
+pub(super) fn shade<S: Simd>(
+    simd: S,
+    lighting: &Lighting,
+    parts: &[Part],
+    visibility: &Visibility,
+    planes: &mut [Vec<f32>; 3],
+) {
     let Visibility { size: [width, height], stride, ref samples, ref shown } = *visibility;
     let (blocks, black) = (width.div_ceil(LANES), Triples::splat(simd, Vec3::ZERO));
     planes.iter_mut().for_each(|plane| plane.resize(blocks * LANES * height, 0.0));
     let unlit = ((u32::MAX, 0), Glow { diffuse: black, specular: black });
     let (surfaces, glows) = (vec![None; shown.len()], vec![unlit; blocks.div_ceil(LANES) * LIGHT_SLOTS]);
     let origin = 0.5 - Vec2::new(width as f32, height as f32) / 2.0;
-    let mut painter = Painter { simd, stage, view, shown, origin, surfaces, glows, strokes: Vec::new() };
-    let (mut sums, mut spots, generation) = (vec![black; blocks], Vec::new(), stage.lighting.generation);
+    let view = &parts[0].view;
+    let mut painter = Painter { simd, lighting, parts, view, shown, origin, surfaces, glows, strokes: Vec::new() };
+    let (mut sums, mut spots, generation) = (vec![black; blocks], Vec::new(), lighting.generation);
     for (row, samples) in samples.chunks_exact(stride * SAMPLES).enumerate() {
         for (block, sum) in sums.iter_mut().enumerate() {
             let mut tags = [u32x8::splat(simd, 0); SAMPLES];
@@ -120,7 +132,7 @@ impl<S: Simd> Painter<'_, S> {
             let first = self.origin + Vec2::new((block * LANES) as i32 as f32, row as i32 as f32);
             let share = float(count) * (1.0 / SAMPLES as f32);
             if number == 0 {
-                let sky = self.stage.lighting.sky(self.view.ray(first.x + MIDDLE.x, first.y));
+                let sky = self.lighting.sky(self.view.ray(first.x + MIDDLE.x, first.y));
                 sum = sum + Triples::splat(self.simd, sky) * share;
             } else {
                 self.add_stroke(number as usize, (row, block, first.extend(1.0)), share);
@@ -132,13 +144,13 @@ impl<S: Simd> Painter<'_, S> {
     /// `first` is the middle of the block's first pixel.
     #[inline(always)]
     fn add_stroke(&mut self, number: usize, (row, block, first): (usize, usize, Vec3), share: f32x8<S>) {
-        let Self { simd, stage, view, origin, .. } = *self;
+        let Self { simd, lighting, parts, view, origin, .. } = *self;
         let (lanes, middle) = (f32x8::load_array(simd, LANE_NUMBERS), first + MIDDLE);
         let surface = match &mut self.surfaces[number] {
             Some(surface) => surface,
-            slot => slot.insert(Surface::new(stage, view, self.shown[number])),
+            slot => slot.insert(Surface::new(parts, self.shown[number])),
         };
-        let key = (surface.face.light_group, row / LIGHT_ROWS);
+        let key = (surface.light_group, row / LIGHT_ROWS);
         let (known, glow) = &mut self.glows[block / LANES * LIGHT_SLOTS + key.0 as usize % LIGHT_SLOTS];
         if *known != key {
             let x = (lanes - (block % LANES) as f32) * LANES as f32 + middle.x;
@@ -146,10 +158,8 @@ impl<S: Simd> Painter<'_, S> {
             let (plane, rays) =
                 (surface.shown.nearness, Triples::splat(simd, view.right) * x + Triples::splat(simd, view.ray(0.0, y)));
             let depth = 1.0 / (x * plane.x + (y * plane.y + plane.z)).max(1.0 / FARTHEST_M);
-            let (points, finish) =
-                (Triples::splat(simd, view.eye) + rays * depth, &stage.materials[surface.face.material as usize].1);
-            (*known, *glow) =
-                (key, stage.lighting.glow(points, surface.face.normal, rays * f32x8::splat(simd, -1.0), finish));
+            let (points, to_eye) = (Triples::splat(simd, view.eye) + rays * depth, rays * f32x8::splat(simd, -1.0));
+            (*known, *glow) = (key, lighting.glow(points, surface.normal, to_eye, surface.finish));
         }
         let [u, v] = surface.uv;
         let depth = 1.0 / (lanes * surface.shown.nearness.x + surface.shown.nearness.dot(first)).max(1e-3);
@@ -166,15 +176,19 @@ impl<S: Simd> Painter<'_, S> {
 
 impl<'a> Surface<'a> {
     #[inline(always)]
-    fn new(stage: &'a Stage, view: &View, shown: Shown) -> Self {
-        let face = &stage.faces[shown.face as usize];
+    fn new(parts: &[Part<'a>], shown: Shown) -> Self {
+        let Part { shape, ref view, ahead, .. } = parts[shown.part as usize];
+        let face = &shape.faces[shown.face as usize];
         let [along_u, along_v] = face.uv_gradients;
         let at_eye = face.uv + Vec2::new(along_u.dot(view.eye - face.anchor), along_v.dot(view.eye - face.anchor));
         let uv = [
             view.across_picture(along_u) + at_eye.x * shown.nearness,
             view.across_picture(along_v) + at_eye.y * shown.nearness,
         ];
-        Self { face, texture: &stage.materials[face.material as usize].0, shown, uv }
+        let ((texture, finish), normal) = (&shape.materials[face.material as usize], face.normal);
+        // No shape has 2²⁴ groups. The odd part keeps the groups of two props out of one slot.
+        let light_group = face.light_group + shown.part * ((1 << 24) + 7);
+        Self { normal: ahead.rotate(normal.truncate()).extend(normal.z), light_group, finish, texture, shown, uv }
     }
 
     /// On a slanted surface, Gazebo's picture is blurred by a whole pixel the long way, and by a quarter of that or

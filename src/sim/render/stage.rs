@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use fearless_simd::prelude::*;
 use fearless_simd::{Level, dispatch, f32x8};
-use glam::{Vec2, Vec3};
+use glam::{Mat3, Vec2, Vec3};
 use rayon::prelude::*;
 
 use super::lanes::{LANES, Triples};
@@ -13,7 +13,7 @@ use super::light::{Lighting, light};
 use super::sample::Spots;
 use crate::sim::camera::Camera;
 use crate::sim::route::Route;
-use crate::sim::scenery::{Finish, Generation, Pattern, Scenery, Triangle};
+use crate::sim::scenery::{Finish, Generation, Material, Pattern, Scenery, Triangle};
 use crate::sim::texture::Texture;
 
 /// Triangles in a cluster.
@@ -22,6 +22,8 @@ pub(super) const CLUSTER: usize = 16;
 pub(super) const DISTRICT: usize = 8;
 /// The nearest that the floor comes into view.
 const NEAREST_M: f32 = 0.15;
+/// A prop's colours are worked out for this many headings.
+const HEADINGS: usize = 16;
 
 #[derive(Clone, Copy)]
 pub(super) struct Ball {
@@ -42,8 +44,6 @@ pub(super) struct Cluster {
     pub bounds: Ball,
     /// By corner, axis and triangle. Unused places hold triangles of no size.
     pub corners: [[[f32; CLUSTER]; 3]; 3],
-    /// Each one's mean colour under the lights, at five bits a channel, for when it looks tiny.
-    pub colours: [u16; CLUSTER],
 }
 
 /// What shading needs of a triangle.
@@ -59,12 +59,24 @@ pub(super) struct Face {
     pub light_group: u32,
 }
 
-pub struct Stage {
+/// Triangles that stand or move together.
+pub struct Shape {
+    pub(super) bounds: Ball,
     pub(super) districts: Vec<Ball>,
     pub(super) clusters: Vec<Cluster>,
+    /// For each heading and cluster, each triangle's mean colour under the lights, at five bits a channel.
+    colours: Vec<Vec<[u16; CLUSTER]>>,
+    /// Whether all its triangles are drawn in those colours, and not only the ones that look tiny.
+    pub(super) is_flat: bool,
     pub(super) faces: Vec<Face>,
     pub(super) materials: Vec<(Arc<Texture>, Finish)>,
+}
+
+pub struct Stage {
+    pub(super) shape: Shape,
     pub(super) lighting: Lighting,
+    /// Of the route, at a camera's height.
+    middle: Vec3,
 }
 
 fn gradients(triangle: &Triangle) -> [Vec3; 2] {
@@ -97,14 +109,67 @@ fn gather(triangles: &mut [&Triangle]) {
 impl Stage {
     /// Detail that can't be made out from near the `route` is left out, to save memory.
     pub fn new(scenery: &Scenery, route: &Route, generation: Generation) -> Self {
+        let spacing = route.centre.length() / 64.0;
+        let viewpoints: Vec<Vec3> =
+            (0..=64).map(|at| route.centre.pose(f64::from(at) * spacing).at.extend(0.0).as_vec3()).collect();
+        let nearest_m = |Ball { centre, radius }: Ball| {
+            let nearest = viewpoints.iter().map(|point| point.distance(centre)).fold(f32::MAX, f32::min);
+            nearest - radius - (spacing + route.width()) as f32
+        };
+        let middle = route.bounds()[0].midpoint(route.bounds()[1]).extend(Camera::SIMULATOR.height_m).as_vec3();
+        let (mut shape, triangles) = Shape::new(&scenery.triangles, &scenery.materials, generation, &nearest_m);
+        let lighting = Lighting::new(scenery, generation);
+        shape.add_colours(triangles.into_iter().copied(), &lighting, middle);
+        Self { shape, lighting, middle }
+    }
+}
+
+impl Shape {
+    /// A thing that may stand anywhere on a `stage`. Its mean colours are those that it has in the middle.
+    pub fn of_prop(triangles: &[Triangle], materials: &[Material], stage: &Stage, is_flat: bool) -> Self {
+        let (mut shape, triangles) = Self::new(triangles, materials, stage.lighting.generation, &|_| 0.0);
+        for heading in 0..HEADINGS {
+            let turn = Mat3::from_rotation_z(std::f32::consts::TAU * heading as f32 / HEADINGS as f32);
+            let placed = triangles.iter().map(|triangle| Triangle {
+                corners: triangle.corners.map(|corner| turn * corner + stage.middle.with_z(0.0)),
+                normal: turn * triangle.normal,
+                ..**triangle
+            });
+            // From behind, which is how a car mostly sees it.
+            shape.add_colours(placed, &stage.lighting, stage.middle - turn * Vec3::X);
+        }
+        Self { is_flat, ..shape }
+    }
+
+    pub(super) fn colours(&self, heading_rad: f64) -> &[[u16; CLUSTER]] {
+        let turns = (heading_rad / std::f64::consts::TAU).rem_euclid(1.0);
+        &self.colours[(turns * self.colours.len() as f64).round() as usize % self.colours.len()]
+    }
+
+    fn add_colours(&mut self, triangles: impl Iterator<Item = Triangle>, lighting: &Lighting, eye: Vec3) {
+        let mut colours = vec![[0; CLUSTER]; self.clusters.len()];
+        for (colour, triangle) in colours.as_flattened_mut().iter_mut().zip(triangles) {
+            let material = &self.materials[triangle.material];
+            *colour = dispatch!(Level::new(), simd => mean_colour(simd, &triangle, material, lighting, eye));
+        }
+        self.colours.push(colours);
+    }
+
+    /// With no colours yet. Also gives the triangles in their new order. `nearest_m` says how near a camera can come.
+    fn new<'a>(
+        triangles: &'a [Triangle],
+        materials: &[Material],
+        generation: Generation,
+        nearest_m: &dyn Fn(Ball) -> f32,
+    ) -> (Self, Vec<&'a Triangle>) {
         let has_area = |triangle: &&Triangle| gradients(triangle).iter().all(|gradient| gradient.is_finite());
-        let mut triangles: Vec<&Triangle> = scenery.triangles.iter().filter(has_area).collect();
+        let mut triangles: Vec<&Triangle> = triangles.iter().filter(has_area).collect();
         gather(&mut triangles);
 
         let mut groups = HashMap::new();
         let mut face = |triangle: &Triangle| {
             let Triangle { corners: [anchor, ..], uvs: [uv, ..], normal, material } = *triangle;
-            let Finish { ambient, specular, shininess } = scenery.materials[material].finish;
+            let Finish { ambient, specular, shininess } = materials[material].finish;
             let plane = ((normal * 100.0).round().as_ivec3(), (normal.dot(anchor) * 10.0).round() as i32);
             let finish = [ambient, specular].map(|colour| (colour * 1000.0).as_ivec3());
             let next = groups.len() as u32;
@@ -116,26 +181,20 @@ impl Stage {
                 std::array::from_fn(|at| triangles.get(at).map_or(0.0, |triangle| triangle.corners[corner][axis]))
             };
             let corners = std::array::from_fn(|corner| std::array::from_fn(|axis| coordinate(corner, axis)));
-            Cluster { bounds: Ball::around(triangles), corners, colours: [0; CLUSTER] }
+            Cluster { bounds: Ball::around(triangles), corners }
         };
-        let mut clusters: Vec<Cluster> = triangles.chunks(CLUSTER).map(cluster).collect();
+        let clusters: Vec<Cluster> = triangles.chunks(CLUSTER).map(cluster).collect();
         let faces: Vec<Face> = triangles.iter().map(|triangle| face(triangle)).collect();
-        let (materials, lighting) =
-            (materials(scenery, &clusters, &faces, route, generation), Lighting::new(scenery, generation));
-        let middle = route.bounds()[0].midpoint(route.bounds()[1]).extend(Camera::SIMULATOR.height_m).as_vec3();
-        for (cluster, triangles) in clusters.iter_mut().zip(triangles.chunks(CLUSTER)) {
-            for (colour, triangle) in cluster.colours.iter_mut().zip(triangles) {
-                let material = &materials[triangle.material];
-                *colour = dispatch!(Level::new(), simd => mean_colour(simd, triangle, material, &lighting, middle));
-            }
-        }
-        Self {
+        let shape = Self {
+            bounds: Ball::around(&triangles),
             districts: triangles.chunks(CLUSTER * DISTRICT).map(Ball::around).collect(),
-            materials,
+            materials: textured(materials, &clusters, &faces, nearest_m, generation),
+            colours: Vec::new(),
+            is_flat: false,
             clusters,
             faces,
-            lighting,
-        }
+        };
+        (shape, triangles)
     }
 }
 
@@ -165,30 +224,24 @@ fn mean_colour<S: Simd>(
     colour
 }
 
-fn materials(
-    scenery: &Scenery,
+fn textured(
+    materials: &[Material],
     clusters: &[Cluster],
     faces: &[Face],
-    route: &Route,
+    nearest_m: &dyn Fn(Ball) -> f32,
     generation: Generation,
 ) -> Vec<(Arc<Texture>, Finish)> {
     let mut patterns: Vec<&Arc<Pattern>> = Vec::new();
     let mut pattern_of = Vec::new();
-    for material in &scenery.materials {
+    for material in materials {
         let known = patterns.iter().position(|pattern| Arc::ptr_eq(pattern, &material.pattern));
         pattern_of.push(known.unwrap_or(patterns.len()));
         patterns.extend(known.is_none().then_some(&material.pattern));
     }
     // The fewest texels that a pixel can cover, for each pattern.
     let mut footprints = vec![f32::MAX; patterns.len()];
-    let spacing = route.centre.length() / 64.0;
-    let viewpoints: Vec<Vec3> =
-        (0..=64).map(|at| route.centre.pose(f64::from(at) * spacing).at.extend(0.0).as_vec3()).collect();
     for (cluster, faces) in clusters.iter().zip(faces.chunks(CLUSTER)) {
-        let Ball { centre, radius } = cluster.bounds;
-        let nearest = viewpoints.iter().map(|point| point.distance(centre)).fold(f32::MAX, f32::min);
-        let pixel_m =
-            (nearest - radius - (spacing + route.width()) as f32).max(NEAREST_M) / Camera::SIMULATOR.focal_length();
+        let pixel_m = nearest_m(cluster.bounds).max(NEAREST_M) / Camera::SIMULATOR.focal_length();
         for face in faces {
             let at = pattern_of[face.material as usize];
             let (width, height) = patterns[at].image.dimensions();
@@ -201,5 +254,5 @@ fn materials(
         pattern.texture(generation, (footprint as u32).max(1).ilog2() as usize)
     };
     let textures: Vec<Arc<Texture>> = patterns.into_par_iter().zip(footprints).map(texture).collect();
-    pattern_of.iter().zip(&scenery.materials).map(|(&at, material)| (textures[at].clone(), material.finish)).collect()
+    pattern_of.iter().zip(materials).map(|(&at, material)| (textures[at].clone(), material.finish)).collect()
 }

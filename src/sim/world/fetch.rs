@@ -1,4 +1,4 @@
-//! Downloads one official world into the user's cache. Nothing else in drceval downloads a track.
+//! Downloads one official world or object into the user's cache. Nothing else in drceval downloads a track.
 //!
 //! The world is read as it would be for driving, and each file is fetched when it is asked for. So only its own
 //! files come, and it is known to be usable before its folder is put in place, which happens in one step.
@@ -9,6 +9,7 @@ use std::time::Duration;
 use super::files::{MAX_FILE_BYTES, WorldFiles};
 use super::{near_names, npy, official, sdf};
 use crate::sim::scenery::Generation;
+use crate::sim::traffic::Kind;
 use crate::{Error, Result, files};
 
 /// Release 6.0.5 of the simulator.
@@ -25,10 +26,14 @@ pub fn cache() -> Option<PathBuf> {
 /// The world's proper name. Any name will do for another server than the official one.
 pub fn proper_name(wanted: &str, from: &str) -> Result<String> {
     let is_plain = !wanted.is_empty() && wanted.chars().all(|letter| letter.is_alphanumeric() || "_-".contains(letter));
-    match official().find(|name| name.eq_ignore_ascii_case(wanted)) {
+    let known = || official().chain(Kind::ALL.map(Kind::name));
+    match known().find(|name| name.eq_ignore_ascii_case(wanted)) {
+        Some(name) if name == Kind::Box.name() => Err(Error::input(name, "is built in, so there is nothing to fetch")),
         Some(name) => Ok(name.into()),
         None if from != OFFICIAL_URL && is_plain => Ok(wanted.into()),
-        None => Err(Error::input(wanted, format!("is not an official world; {}", near_names(wanted, official())))),
+        None => {
+            Err(Error::input(wanted, format!("is not an official world or object; {}", near_names(wanted, known()))))
+        }
     }
 }
 
@@ -45,7 +50,7 @@ fn download(agent: &ureq::Agent, folder_url: &str, name: &str) -> Result<Vec<u8>
     })
 }
 
-/// Fetches the world `name` from the folder at the URL `from`. `progress` hears of each file and its size.
+/// Fetches the world or object `name` from the folder at the URL `from`. `progress` hears of each file and its size.
 pub fn fetch(name: &str, from: &str, cache: &Path, progress: &(dyn Fn(&str, usize) + Sync)) -> Result<PathBuf> {
     let (from, target) = (from.trim_end_matches('/'), cache.join(name));
     let failed = |cause| Error::write(cache, cause);
@@ -58,14 +63,18 @@ pub fn fetch(name: &str, from: &str, cache: &Path, progress: &(dyn Fn(&str, usiz
         files::write_synced(&root.join(name), &bytes)
     };
     let world = WorldFiles::supplied(&root, &supply);
-    sdf::read_world(&world, name, Generation::Classic).map_err(|error| match error {
-        Error::Missing { file } if file.ends_with(".world") => Error::input(
-            file,
-            format!("is not on that server; {}", near_names(name, official().filter(|other| *other != name))),
-        ),
-        other => other,
-    })?;
-    npy::read(&world, &format!("routes/{name}.npy"))?;
+    if Kind::try_from(name.to_owned()).is_ok() {
+        sdf::read_object(&world, name, Generation::Classic)?;
+    } else {
+        sdf::read_world(&world, name, Generation::Classic).map_err(|error| match error {
+            Error::Missing { file } if file.ends_with(".world") => Error::input(
+                file,
+                format!("is not on that server; {}", near_names(name, official().filter(|other| *other != name))),
+            ),
+            other => other,
+        })?;
+        npy::read(&world, &format!("routes/{name}.npy"))?;
+    }
     // The simulator's repository keeps its licence above `bundle/`.
     match download(&agent, from.strip_suffix("/bundle").unwrap_or(from), "LICENSE") {
         Err(Error::Missing { .. }) => {}

@@ -11,8 +11,10 @@ use std::path::{Path, PathBuf};
 use self::files::WorldFiles;
 use super::World;
 use super::builtin::{self, LOOKS, Look};
+use super::prop::{Prop, Props, own_model};
 use super::route::Route;
 use super::scenery::{Generation, Scenery};
+use super::traffic::Kind;
 use crate::files::{children, has_extension, name};
 use crate::{Error, Result};
 
@@ -35,7 +37,7 @@ enum Origin {
 }
 
 /// Where official worlds are looked for.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub struct Catalogue {
     /// The user's own copy of the simulator's folders.
     worlds: Option<PathBuf>,
@@ -85,6 +87,32 @@ impl Catalogue {
         tracks
     }
 
+    /// The folder with the official files of an object on `track`. `None` if ours serves: the plain box, which is the
+    /// same, and on a track that is not official, our bot.
+    pub fn object_folder(&self, kind: Kind, track: &Track) -> Result<Option<PathBuf>> {
+        if kind == Kind::Box || kind == Kind::Bot && !track.is_official() {
+            return Ok(None);
+        }
+        let mut roots = self.worlds.iter().cloned().chain(self.cache.iter().map(|cache| cache.join(kind.name())));
+        let root = roots.find(|root| root.join("models").join(kind.name()).is_dir());
+        root.map(Some).ok_or_else(|| Error::ObjectNotAtHand { name: kind.name().into() })
+    }
+
+    /// These objects as they look on `track`, which is loaded as `world`, and a hash of their files.
+    pub fn props(&self, kinds: &[Kind], track: &Track, world: &World) -> Result<(Props, u64)> {
+        let (mut props, mut hashes) = (Props::default(), Vec::new());
+        for &kind in kinds {
+            let files = self.object_folder(kind, track)?.map(|root| WorldFiles::in_folder(&root));
+            let model = match &files {
+                Some(files) => sdf::read_object(files, kind.name(), world.generation)?,
+                None => own_model(kind, world.generation),
+            };
+            hashes.push(files.map(|files| files.hash()));
+            props.0.insert(kind, Prop::new(model, kind, world));
+        }
+        Ok((props, crate::files::digest(&hashes)))
+    }
+
     /// A built-in track, an official world, or the path of a route.
     pub fn find(&self, wanted: &str) -> Result<Track> {
         if has_extension(wanted, &["npy"]) {
@@ -128,6 +156,11 @@ impl Track {
             })
         });
         Self::builtin().into_iter().chain(dressed).collect()
+    }
+
+    /// Whether it is read from the simulator's files.
+    pub fn is_official(&self) -> bool {
+        matches!(self.origin, Origin::World(_))
     }
 
     pub fn route(&self) -> Result<Route> {

@@ -12,6 +12,8 @@ use super::collada::{self, MAX_TRIANGLES, Mesh, Paint};
 use super::files::{WorldFiles, child, tagged, values};
 use crate::Result;
 use crate::error::Problem;
+use crate::files::has_extension;
+use crate::sim::prop::painted;
 use crate::sim::scenery::{Generation, Light, Material, Pattern, Scenery, Source, Triangle};
 
 /// Official textures are up to 2048 pixels a side, and come to 34 megapixels in one world.
@@ -26,6 +28,8 @@ struct Placed {
     mesh: String,
     transform: Affine3A,
     visible: bool,
+    /// For a mesh that has no colours of its own.
+    colour: Vec3,
 }
 
 fn pose(node: Node) -> Result<Affine3A, Problem> {
@@ -92,13 +96,46 @@ pub(super) fn read_world(files: &WorldFiles, name: &str, generation: Generation)
     if scenery.lights.len() > MAX_LIGHTS {
         return Err(fault(format!("has more than {MAX_LIGHTS} lights; use fewer")));
     }
+    assemble(files, &file, &placed, scenery, generation)
+}
 
+/// The model in `models/NAME`, about its own origin.
+pub(super) fn read_object(files: &WorldFiles, name: &str, generation: Generation) -> Result<Scenery> {
+    let folder = format!("models/{name}");
+    let mut placed = read_model(files, &folder, Some(Affine3A::IDENTITY))?;
+    placed.retain(|placed| placed.visible);
+    assemble(files, &folder, &placed, Scenery::default(), generation)
+}
+
+/// An STL file has shapes alone.
+fn read_stl(files: &WorldFiles, name: &str) -> Result<Mesh> {
+    let mut bytes = Cursor::new(files.read(name)?);
+    let facets = stl_io::create_stl_reader(&mut bytes).and_then(Iterator::collect::<std::io::Result<Vec<_>>>);
+    let facets = facets
+        .map_err(|cause| files.fault(name, format!("is not a whole STL mesh ({cause}); copy or fetch it again")))?;
+    let triangle = |facet: &stl_io::Triangle| {
+        let corners @ [a, b, c] = facet.vertices.map(|corner| Vec3::from(corner.0));
+        Some(Triangle { corners, uvs: [Vec2::ZERO; 3], normal: (b - a).cross(c - a).try_normalize()?, material: 0 })
+    };
+    Ok(Mesh { triangles: facets.iter().filter_map(triangle).collect(), materials: Vec::new() })
+}
+
+/// Adds the meshes that `file` has `placed` to `scenery`.
+fn assemble(
+    files: &WorldFiles,
+    file: &str,
+    placed: &[Placed],
+    mut scenery: Scenery,
+    generation: Generation,
+) -> Result<Scenery> {
+    let read =
+        |name: &str| if has_extension(name, &["stl"]) { read_stl(files, name) } else { collada::read(files, name) };
     let names: BTreeSet<&String> = placed.iter().map(|placed| &placed.mesh).collect();
-    let meshes: Vec<_> = names.into_par_iter().map(|name| Ok((name, collada::read(files, name)?))).collect();
+    let meshes: Vec<_> = names.into_par_iter().map(|name| Ok((name, read(name)?))).collect();
     let meshes: BTreeMap<&String, Mesh> = meshes.into_iter().collect::<Result<_>>()?;
     let visible = placed.iter().filter(|placed| placed.visible).map(|placed| (&placed.mesh, &meshes[&placed.mesh]));
     let patterns = read_patterns(files, visible)?;
-    for Placed { mesh: name, transform, visible } in &placed {
+    for Placed { mesh: name, transform, visible, colour } in placed {
         let mesh = &meshes[name];
         let triangles = mesh.triangles.iter().map(|triangle| collada::moved(triangle, transform));
         if !visible {
@@ -115,6 +152,10 @@ pub(super) fn read_world(files: &WorldFiles, name: &str, generation: Generation)
                 };
                 cut_out.push(see_through);
                 scenery.materials.push(Material { pattern, finish: *finish });
+            }
+            if mesh.materials.is_empty() {
+                cut_out.push(false);
+                scenery.materials.push(painted(*colour, generation));
             }
             for triangle in triangles {
                 let (see_through, triangle) =
@@ -135,7 +176,7 @@ pub(super) fn read_world(files: &WorldFiles, name: &str, generation: Generation)
         }
     }
     if scenery.triangles.is_empty() {
-        return Err(fault("includes no model with anything to see; copy or fetch it again".into()));
+        return Err(files.fault(file, "includes no model with anything to see; copy or fetch it again"));
     }
     Ok(scenery)
 }
@@ -164,7 +205,8 @@ fn read_model(files: &WorldFiles, folder: &str, transform: Option<Affine3A>) -> 
                 };
                 let scale = Affine3A::from_scale(values(mesh, "scale").map_err(fault)?.map_or(Vec3::ONE, Vec3::from));
                 let transform = transform * pose(link).map_err(fault)? * pose(part).map_err(fault)? * scale;
-                placed.push(Placed { mesh: files.resolve(&file, uri(mesh))?, transform, visible });
+                let colour = colour(child(part, "material").unwrap_or(part), "diffuse", 1.0).map_err(fault)?;
+                placed.push(Placed { mesh: files.resolve(&file, uri(mesh))?, transform, visible, colour });
             }
         }
         Ok(placed)

@@ -4,6 +4,7 @@ pub(crate) mod companions;
 mod logs;
 mod metrics;
 pub(crate) mod settings;
+pub(crate) mod traffic;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};

@@ -6,18 +6,23 @@ use std::path::Path;
 use serde::{Deserialize, Serialize};
 use yaml_rust2::{Yaml, YamlLoader};
 
+use super::traffic::{OwnTraffic, SHELL_KEYS};
 use crate::error::Problem;
 use crate::files::{self, MB};
 use crate::source::{Depth, ListedFile, Source};
 
 /// The shell's variables for training, and the keys that DeepRacer-for-Cloud writes them to.
-const TRAINING_VARIABLES: [(&str, &str); 4] = [
+const TRAINING_VARIABLES: [(&str, &str); 5] = [
+    ("DR_H2B_BOT_CAR_PENALTY", "PENALTY_SECONDS"),
     ("DR_WORLD_NAME", "WORLD_NAME"),
     ("DR_RACE_TYPE", "RACE_TYPE"),
     ("DR_TRAIN_REVERSE_DIRECTION", "REVERSE_DIR"),
     ("DR_TRAIN_ALTERNATE_DRIVING_DIRECTION", "ALTERNATE_DRIVING_DIRECTION"),
 ];
-const EVALUATION_VARIABLES: [(&str, &str); 5] = [
+const EVALUATION_VARIABLES: [(&str, &str); 8] = [
+    ("DR_COLLISION_PENALTY", "COLLISION_PENALTY"),
+    ("DR_EVAL_MAX_RESETS", "NUMBER_OF_RESETS"),
+    ("DR_EVAL_RESET_BEHIND_DIST", "RESET_BEHIND_DIST"),
     ("DR_WORLD_NAME", "WORLD_NAME"),
     ("DR_EVAL_REVERSE_DIRECTION", "REVERSE_DIR"),
     ("DR_EVAL_OFF_TRACK_PENALTY", "OFF_TRACK_PENALTY"),
@@ -115,18 +120,18 @@ pub(crate) struct RunSettings {
     pub continuous_laps: Option<Sourced<Option<u32>>>,
     /// Whether its simulator is Gazebo Classic.
     pub classic: Option<Sourced<bool>>,
-    /// Whether it has boxes or other cars.
-    pub traffic: Option<Sourced<bool>>,
+    #[serde(rename = "objects")]
+    pub traffic: OwnTraffic,
     /// What was left unread, as sentences.
     #[serde(skip)]
     pub notes: Vec<String>,
 }
 
 /// One job's keys, from a file or the shell.
-struct JobKeys {
+pub(super) struct JobKeys {
     /// By key: the value, and the file or variable that it is in.
     values: HashMap<String, (String, String)>,
-    origin: Origin,
+    pub origin: Origin,
     name: String,
 }
 
@@ -141,6 +146,7 @@ impl JobKeys {
                 Yaml::String(text) | Yaml::Real(text) => text.trim().into(),
                 Yaml::Boolean(truth) => truth.to_string(),
                 Yaml::Integer(number) => number.to_string(),
+                Yaml::Array(items) => Vec::from_iter(items.iter().map(|item| item.as_str().unwrap_or("?"))).join(";"),
                 _ => return None,
             };
             Some((key.as_str()?.trim().to_uppercase(), (text, name.clone())))
@@ -149,13 +155,23 @@ impl JobKeys {
         Ok(Self { values: keys.iter().filter_map(entry).collect(), origin: Origin::Run, name })
     }
 
-    fn text(&self, key: &str) -> Option<Sourced<String>> {
+    /// What the simulator takes for a key that this job's file leaves out.
+    pub(super) fn unsaid<T>(&self, default: T) -> Sourced<T> {
+        Sourced::new(default, Origin::Run, Some(&format!("{}, which leaves the simulator's default", self.name)))
+    }
+
+    pub(super) fn text(&self, key: &str) -> Option<Sourced<String>> {
         let (text, source) = self.values.get(key).filter(|(text, _)| !["", "None"].contains(&text.as_str()))?;
         Some(Sourced::new(text.clone(), self.origin, Some(source)))
     }
 
     /// A value that can't be understood gets a note.
-    fn get<T>(&self, key: &str, parse: fn(&str) -> Option<T>, notes: &mut Vec<String>) -> Option<Sourced<T>> {
+    pub(super) fn get<T>(
+        &self,
+        key: &str,
+        parse: fn(&str) -> Option<T>,
+        notes: &mut Vec<String>,
+    ) -> Option<Sourced<T>> {
         let text = self.text(key)?;
         let value = parse(&text.value.to_lowercase());
         if value.is_none() {
@@ -186,23 +202,14 @@ impl JobKeys {
         let (name, clockwise) = suffixed.unwrap_or_else(|| (&world.value, flag("TRACK_DIRECTION_CLOCKWISE")));
         Some(world.with(OwnTrack { name: name.into(), clockwise, direction }))
     }
-
-    /// The simulator goes by the counts, whatever the type says.
-    fn traffic(&self, notes: &mut Vec<String>) -> Option<Sourced<bool>> {
-        let counts = ["NUMBER_OF_OBSTACLES", "NUMBER_OF_BOT_CARS"].map(|key| self.get(key, number, notes));
-        let counts = counts.into_iter().flatten().map(|count| count.with(count.value > 0.0));
-        let kind = self.text("RACE_TYPE").map(|kind| kind.with(!kind.value.eq_ignore_ascii_case("TIME_TRIAL")));
-        let world = self.text("WORLD_NAME").map(|world| world.with(false));
-        world.into_iter().chain(counts).chain(kind).max_by_key(|found| found.value)
-    }
 }
 
-fn truth(text: &str) -> Option<bool> {
+pub(super) fn truth(text: &str) -> Option<bool> {
     let place = ["true", "yes", "on", "1", "false", "no", "off", "0"].iter().position(|word| *word == text)?;
     Some(place < 4)
 }
 
-fn number(text: &str) -> Option<f64> {
+pub(super) fn number(text: &str) -> Option<f64> {
     text.parse().ok().filter(|number| (0.0..=10_000.0).contains(number))
 }
 
@@ -232,10 +239,7 @@ impl RunSettings {
         let all = own.iter().map(|track| track.value.clone()).collect();
         let tracks = own.first().map(|first| Sourced { source: Some(sources), ..first.with(all) });
         let jobs = || workers.iter().chain(evaluation);
-        // An evaluation on an empty track does not show that the training's was.
-        let evaluated_in_traffic = evaluation.and_then(|job| job.traffic(&mut notes)).filter(|found| found.value);
-        let trained = workers.iter().filter_map(|job| job.traffic(&mut notes));
-        let traffic = evaluated_in_traffic.into_iter().chain(trained).max_by_key(|found| found.value);
+        let traffic = OwnTraffic::of(workers, evaluation, &mut notes);
         let classic = jobs().find_map(|job| job.get("SIMAPP_VERSION", is_classic, &mut notes));
         let Some(evaluation) = evaluation else { return Self { tracks, traffic, classic, notes, ..Self::default() } };
 
@@ -245,11 +249,7 @@ impl RunSettings {
         let whole = |text: &str| number(text).filter(|laps| laps.fract() == 0.0 && (1.0..=100.0).contains(laps));
         let laps = evaluation.get("NUMBER_OF_TRIALS", whole, &mut notes);
         let continuous_laps = laps.map(|laps| laps.with(is_continuous.then_some(laps.value as u32)));
-        let unsaid = Sourced::new(
-            SIMULATORS_PENALTY_S,
-            Origin::Run,
-            Some(&format!("{}, which leaves the simulator's default", evaluation.name)),
-        );
+        let unsaid = evaluation.unsaid(SIMULATORS_PENALTY_S);
         let leaves_default = evaluation.origin == Origin::Run && evaluation.text("OFF_TRACK_PENALTY").is_none();
         let penalty_s =
             if leaves_default { Some(unsaid) } else { evaluation.get("OFF_TRACK_PENALTY", number, &mut notes) };
@@ -293,7 +293,8 @@ impl RunSettings {
         match &self.tracks {
             None => self.or(earlier),
             Some(now) if now.guess => {
-                self.or(Self { tracks: earlier.tracks, traffic: earlier.traffic, ..Self::default() })
+                let traffic = OwnTraffic { objects: earlier.traffic.objects, ..OwnTraffic::default() };
+                self.or(Self { tracks: earlier.tracks, traffic, ..Self::default() })
             }
             Some(_) => self,
         }
@@ -369,12 +370,26 @@ impl Shell {
         JobKeys { values: variables.iter().filter_map(entry).collect(), origin: Origin::Shell, name: String::new() }
     }
 
+    /// DeepRacer-for-Cloud writes the keys of boxes or of bots only for that type of race.
+    fn training(&self) -> JobKeys {
+        let mut job = self.job(&TRAINING_VARIABLES);
+        let kind = job.text("RACE_TYPE").map(|kind| kind.value.to_uppercase()).unwrap_or_default();
+        for (_, prefix, keys) in SHELL_KEYS.into_iter().filter(|(wanted, ..)| *wanted == kind) {
+            for &(key, default) in keys {
+                let name = format!("{prefix}{key}");
+                let set = self.0.get(&name).map(|value| (value.trim().into(), name));
+                job.values.insert(key.into(), set.unwrap_or((default.into(), "DR_RACE_TYPE".into())));
+            }
+        }
+        job
+    }
+
     /// What it says of the run at `location`. A shell that has a bucket speaks only of the races of the runs in it.
     pub(crate) fn settings(&self, location: &str) -> RunSettings {
         let mut evaluation = self.job(&EVALUATION_VARIABLES);
         let version = self.job(&[("DR_SIMAPP_VERSION", "SIMAPP_VERSION")]);
         evaluation.values.extend(version.values);
-        let mut settings = RunSettings::of(&[self.job(&TRAINING_VARIABLES)], Some(&evaluation), Vec::new());
+        let mut settings = RunSettings::of(&[self.training()], Some(&evaluation), Vec::new());
         if evaluation.get("REVERSE_DIR", truth, &mut Vec::new()).is_some_and(|reverse| reverse.value) {
             let name = self.0.get("DR_WORLD_NAME").map(|name| name.trim().into()).unwrap_or_default();
             let track = OwnTrack { name, clockwise: None, direction: Direction::Reverse };
