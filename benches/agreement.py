@@ -57,21 +57,22 @@ class Agreement:
         rows = read(Path(out) / "predictions.csv")
         return np.array([[float(row[key]) for key in row if key.startswith("out")] for row in rows]).argmax(1)
 
-    def frames(self, car: str) -> None:
-        theirs, ours = self.args.data / "gazebo" / car / "frames", self.work / car
+    def frames(self, car: str, recording: str) -> None:
+        theirs, ours = self.args.data / "gazebo" / recording / "frames", self.work / recording
         rows, differences = read(theirs / "poses.csv"), []
         for world in sorted({row["world"] for row in rows}):
             posed = [row for row in rows if row["world"] == world]
             with (self.work / "poses.csv").open("w") as file:
                 csv.writer(file).writerows([posed[0].keys(), *(row.values() for row in posed)])
             place = ["--track", world, "--worlds", self.worlds[car], "--car", car]
+            place += ["--objects", theirs / "objects.csv"] if recording == "objects" else []
             self.drceval("frames", *place, "--poses", self.work / "poses.csv", "--out", ours)
             gaps = [np.abs(grey(theirs / row["image"]) - grey(ours / row["image"])).mean() for row in posed]
             differences.append(float(np.mean(gaps)))
         images = [row["image"] for row in rows]
         same = self.actions(theirs, images) == self.actions(ours, images)
-        self.line(f"{car}: grey difference on the worst of {len(differences)} worlds", max(differences), 4, True)
-        self.line(f"{car}: the same action on {len(images)} frames", same.mean(), 0.92)
+        self.line(f"{recording}: grey difference, worst of {len(differences)} worlds", max(differences), 4, True)
+        self.line(f"{recording}: the same action on {len(images)} frames", same.mean(), 0.92)
 
     def recorded(self, car: str, name: str, measure: str) -> Laps:
         laps: Laps = defaultdict(dict)
@@ -108,6 +109,33 @@ class Agreement:
         losses = [theirs[race][ours[race].argmin()] / theirs[race].min() - 1 for race in races]
         self.line(f"classic: the pick's loss to Gazebo's best, over {len(races)} races", np.mean(losses), 0.1, True)
 
+    def among_objects(self) -> None:
+        """A cell is four starts of one policy among one layout. Ours is the mean of three latencies around Gazebo's."""
+        folder = self.args.data / "gazebo/objects"
+        layouts, cells = {row["layout"]: row for row in read(folder / "layouts.csv")}, defaultdict(list)
+        for row in read(folder / "races.csv"):
+            cells[row["policy"], row["world"], row["layout"]].append(row)
+        theirs, ours = [], []
+        for (policy, world, name), recorded in cells.items():
+            layout, laps = layouts[name], []
+            race = ["--track", world, "--worlds", self.worlds["classic"], "--starts", 4, "--budget", 0, "--penalty", 5]
+            race += ["--max-resets", layout["resets_allowed"], *["--mercy"] * (layout["mercy"] == "true")]
+            if layout["object_positions"]:
+                race += [f"--boxes={layout['object_positions']}", "--box-model", layout["model"]]
+            else:
+                race += ["--bots", layout["bots"], "--bot-speed", layout["bot_speed"]]
+            for latency in (29, 30, 31):
+                out = Path(tempfile.mkdtemp(dir=self.work))
+                self.drceval("drive", "--model", self.args.policies / policy, *race, "--latency", latency, "--out", out)
+                laps += read(out / "laps.csv")
+            theirs.append(
+                [np.mean([float(row[key]) for row in recorded]) for key in ("final_progress_percent", "crashes")]
+            )
+            ours.append([np.mean([float(row[key]) for row in laps]) for key in ("covered", "crashes")])
+        for at, (measure, target) in enumerate([("distance covered", 0.85), ("crashes", 0.8)]):
+            pearson = np.corrcoef(np.array(theirs)[:, at], np.array(ours)[:, at])[0, 1]
+            self.line(f"objects: {measure}, Pearson over {len(ours)} cells", pearson, target)
+
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
@@ -120,9 +148,11 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as work:
         agreement = Agreement(args, Path(work))
         for car in ("classic", "harmonic"):
-            agreement.frames(car)
+            agreement.frames(car, car)
             agreement.progress(car)
         agreement.races()
+        agreement.frames("classic", "objects")
+        agreement.among_objects()
     sys.exit(agreement.missed)
 
 

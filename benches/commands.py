@@ -132,19 +132,33 @@ class Commands(Bench):
         drawn, read = self.race([score, [*score, "--labels", self.work / "frames"]], 5)
         print(f"- The built-in frames take {drawn.cpu_seconds / read.cpu_seconds:.2f}× the CPU time of their PNG files")
 
+    def step_ms(self, world: str, *more: object) -> float:
+        """Two lengths of race are timed, so that loading and the maps cancel. Gazebo's figure has neither."""
+
+        def race(starts: int) -> tuple[float, float]:
+            track = ("--track", world, "--worlds", self.args.worlds, "--direction", "forward", "--starts", starts)
+            return self.time(
+                "drive", "--model", self.args.pb, *track, *more, "--out", self.out
+            ).cpu_seconds, self.steps()
+
+        pairs = [np.subtract(race(48), race(16)) for _ in range(3)]
+        return float(statistics.median(1000 * seconds / steps for seconds, steps in pairs))
+
+    def kinds(self) -> None:
+        """A step in each kind of race, against one on the empty track."""
+        boxes = ["--boxes", 6, "--mercy"]
+        kinds: list[Command] = [boxes, [*boxes, "--box-model", "deepracer_box_obstacle"], ["--bots", 3]]
+        print("| Options | A step | Over a plain one |\n|---|---|---|")
+        for options in kinds:
+            plain, step = self.step_ms("reinvent_base"), self.step_ms("reinvent_base", *options)
+            print(f"| `{' '.join(map(str, options))}` | {step:.2f} ms | {step / plain:.2f}× |", flush=True)
+
     def gazebo(self) -> None:
-        """Two lengths of race are timed, so that loading and drawing cancel. Gazebo's figure has neither."""
         print("| World | Gazebo's step | Ours | Ratio |\n|---|---|---|---|")
         for world in ("reinvent_base", "Austin"):
             command = [*self.args.gazebo.split(), str(self.args.onnx), world, "--starts", "1"]
             theirs = float(subprocess.run(command, check=True, capture_output=True).stdout.split(b",")[-1])
-
-            def race(starts: int, world: str = world) -> tuple[float, float]:
-                track = ("--track", world, "--worlds", self.args.worlds, "--direction", "forward", "--starts", starts)
-                return self.time("drive", "--model", self.args.pb, *track, "--out", self.out).cpu_seconds, self.steps()
-
-            pairs = [np.subtract(race(32), race(16)) for _ in range(3)]
-            ours = statistics.median(1000 * seconds / steps for seconds, steps in pairs)
+            ours = self.step_ms(world)
             print(f"| `{world}` | {theirs:.1f} ms | {ours:.2f} ms | {theirs / ours:.0f}× |", flush=True)
 
     def worlds(self) -> None:
@@ -161,12 +175,12 @@ class Commands(Bench):
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("parts", nargs="+", choices=["table", "builtin", "gazebo", "worlds"])
+    parser.add_argument("parts", nargs="+", choices=["table", "builtin", "kinds", "gazebo", "worlds"])
     parser.add_argument("--drceval", default="drceval")
     parser.add_argument("--pb", type=Path, required=True, help="a real checkpoint, with its metadata beside it")
     parser.add_argument("--onnx", type=Path, help="for gazebo: the same, converted by tf2onnx")
     parser.add_argument("--minio", type=Path, default="minio", help="for table: the server's binary")
-    parser.add_argument("--worlds", type=Path, help="for gazebo and worlds")
+    parser.add_argument("--worlds", type=Path, help="for kinds, gazebo and worlds")
     parser.add_argument("--gazebo", help="a command that takes MODEL WORLD --starts N, and ends with its ms for a step")
     args = parser.parse_args()
     with tempfile.TemporaryDirectory() as work:

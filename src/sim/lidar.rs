@@ -6,7 +6,8 @@ use super::Pose;
 use super::prop::Prop;
 use super::scenery::{Generation, Scenery, Triangle};
 
-const AHEAD_M: f64 = 0.029;
+/// With the car at rest, which is 1.4° nose up.
+const AHEAD_M: f64 = 0.0246;
 const HEIGHT_M: f64 = 0.185;
 /// It faces backwards, so its sweep starts 30° left of straight ahead and goes anticlockwise.
 const FIRST_RAY_DEG: f64 = 30.0;
@@ -15,8 +16,6 @@ const RANGE_M: std::ops::Range<f32> = 0.15..12.0;
 
 /// The car rests nose up, so its rays rise by this much for each metre ahead.
 const RISE: f64 = 0.0244;
-/// An object is cut at this many heights, a centimetre apart from the floor up.
-const CUTS: u8 = 40;
 
 fn cut(triangles: impl Iterator<Item = [Vec3; 3]>, height_m: f64) -> Vec<[Vec2; 2]> {
     let level = height_m as f32;
@@ -28,14 +27,22 @@ fn cut(triangles: impl Iterator<Item = [Vec3; 3]>, height_m: f64) -> Vec<[Vec2; 
     triangles.filter_map(cut).collect()
 }
 
-/// An object's outline at each height.
-pub(super) struct Outlines(Vec<Vec<[Vec2; 2]>>);
+pub(super) struct Outlines {
+    /// An object's outline at each centimetre of its height.
+    cuts: Vec<Vec<[Vec2; 2]>>,
+    /// A ray that goes further ahead than this passes over it.
+    reach_m: f32,
+}
 
 impl Outlines {
     pub(super) fn new(triangles: &[Triangle], floor_m: f64) -> Self {
-        let at =
-            |cm: u8| cut(triangles.iter().map(|triangle| triangle.corners), floor_m + (f64::from(cm) + 0.5) / 100.0);
-        Self((0..CUTS).map(at).collect())
+        let corners = || triangles.iter().map(|triangle| triangle.corners);
+        let top_m = (f64::from(corners().flatten().fold(0.0, |top, corner| corner.z.max(top))) - floor_m).min(1.0);
+        let at = |cm: u8| cut(corners(), floor_m + (f64::from(cm) + 0.5) / 100.0);
+        Self {
+            cuts: (0..((100.0 * top_m).round() as u8).max(1)).map(at).collect(),
+            reach_m: ((top_m - HEIGHT_M) / RISE) as f32,
+        }
     }
 }
 
@@ -55,24 +62,25 @@ impl Walls {
         let angle = |ray: usize| (FIRST_RAY_DEG + SWEEP_DEG * ray as f64 / (RAYS - 1) as f64).to_radians();
         let rays: [Vec2; RAYS] = std::array::from_fn(|ray| car.moved(0.0, 0.0, angle(ray)).ahead().as_vec2());
         let (origin, mut ranges) = (car.point(AHEAD_M, 0.0).as_vec2(), [f32::INFINITY; RAYS]);
-        let mut meet = |[from, to]: [Vec2; 2]| {
+        let forward = rays.map(|ray| ray.dot(car.ahead().as_vec2()));
+        let mut meet = |[from, to]: [Vec2; 2], reach_m: f32| {
             let (start, along) = (from - origin, to - from);
             if start.length() - along.length() > RANGE_M.end {
                 return;
             }
-            for (range, ray) in ranges.iter_mut().zip(rays) {
+            for ((range, ray), forward) in ranges.iter_mut().zip(rays).zip(forward) {
                 let scale = 1.0 / ray.perp_dot(along);
                 let (distance, share) = (start.perp_dot(along) * scale, start.perp_dot(ray) * scale);
                 let meets = (0.0..=1.0).contains(&share) & RANGE_M.contains(&distance) & (distance < *range);
-                *range = if meets { distance } else { *range };
+                *range = if meets & (distance * forward < reach_m) { distance } else { *range };
             }
         };
-        self.0.iter().copied().for_each(&mut meet);
-        for (prop, pose) in props {
+        self.0.iter().for_each(|&wall| meet(wall, f32::INFINITY));
+        for (Prop { outlines: Outlines { cuts, reach_m }, .. }, pose) in props {
             let height_cm = 100.0 * (HEIGHT_M + RISE * (car.local(pose.at).x - AHEAD_M));
             let (at, ahead) = (pose.at.as_vec2(), pose.ahead().as_vec2());
-            for ends in prop.outlines.0.get(height_cm as usize).into_iter().flatten() {
-                meet(ends.map(|end| at + ahead.rotate(end)));
+            for ends in &cuts[(height_cm as usize).min(cuts.len() - 1)] {
+                meet(ends.map(|end| at + ahead.rotate(end)), *reach_m);
             }
         }
         ranges

@@ -12,6 +12,8 @@ mod lidar;
 pub mod luck;
 pub mod motion;
 pub mod prop;
+#[cfg(test)]
+pub(crate) mod recordings;
 pub mod render;
 pub mod route;
 pub mod scenery;

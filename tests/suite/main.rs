@@ -26,6 +26,7 @@ mod results;
 mod s3;
 mod sequences;
 mod statistics;
+mod traffic;
 mod train;
 mod trainer;
 mod valid_files;

@@ -105,7 +105,7 @@ fn an_evaluations_file_in_place_of_the_trainings_is_a_guess() {
     desk.write("run/training_params.yaml", evaluation);
     let (scenarios, printed) = race(&desk, "");
     assert_eq!(scenarios, ["bean forward harmonic"]);
-    assert_has(&printed, &["last evaluated on boot", "not simulated"]);
+    assert_has(&printed, &["last evaluated on boot", "3 evenly spread boxes"]);
 }
 
 #[test]
@@ -134,16 +134,6 @@ fn the_car_follows_the_metadata_and_the_simulator() {
 }
 
 #[test]
-fn a_run_among_boxes_or_bots_is_not_told_for_your_race() {
-    for setting in ["RACE_TYPE: OBJECT_AVOIDANCE", "RACE_TYPE: TIME_TRIAL\nNUMBER_OF_BOT_CARS: '3'"] {
-        let desk = desk(&[("training_params.yaml", &format!("WORLD_NAME: bean\n{setting}"))], &[]);
-        desk.copy(testdata("example-run/model_7.onnx"), "run/model_2.onnx");
-        assert_has(&race(&desk, "--budget 0").1, &["Recommended for an empty track", "not simulated"]);
-        desk.fails("watch --model run --track bean --until plateau", &["obstacles or other cars"]);
-    }
-}
-
-#[test]
 fn a_setting_that_cannot_be_read_is_named() {
     let desk = desk(
         &[("training_params.yaml", "world_name: bean\nREVERSE_DIR: maybe"), ("evaluation_params.yaml", "a: [")],
@@ -160,8 +150,8 @@ fn a_setting_that_cannot_be_read_is_named() {
 #[test]
 fn the_shell_outranks_an_evaluations_file_as_to_the_training() {
     let variables =
-        [("DR_WORLD_NAME", "bean"), ("DR_TRAIN_REVERSE_DIRECTION", "True"), ("DR_RACE_TYPE", "HEAD_TO_BOT")];
+        [("DR_WORLD_NAME", "bean"), ("DR_TRAIN_REVERSE_DIRECTION", "True"), ("DR_RACE_TYPE", "OBJECT_AVOIDANCE")];
     let (scenarios, printed) = race(&desk(&[("evaluation_params.yaml", "WORLD_NAME: bean")], &variables), "");
     assert_eq!(scenarios, ["bean reverse harmonic"]);
-    assert_has(&printed, &["not simulated"]);
+    assert_has(&printed, &["6 randomly placed boxes"]);
 }

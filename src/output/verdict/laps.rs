@@ -227,10 +227,11 @@ fn how_sure(summary: &Summary, tied: &[String]) -> Option<String> {
                 _ => tied.join(" and "),
             };
             format!(
-                "The budget of {} is spent, and {rivals} could still be {:.1}% faster. Settling it would take about \
+                "The budget of {} is spent, and {rivals} could still be {:.1}% {}. Settling it would take about \
                  --budget {wanted}: {:.1} times as long.",
                 count(budget, "lap"),
                 100.0 * share,
+                if summary.pick()?.0.driven.has_unfinished() { "better" } else { "faster" },
                 (so_far - laps + wanted) as f64 / so_far as f64
             )
         }

@@ -1,8 +1,5 @@
 //! The cars in open loop, against recordings that they were not fitted to. `--nocapture` prints the published figures.
 
-use std::collections::HashMap;
-use std::path::{Path, PathBuf};
-
 use glam::{DVec2, DVec3};
 use rayon::prelude::*;
 
@@ -11,32 +8,13 @@ use crate::files;
 use crate::sim::Pose;
 use crate::sim::episode::NOSE_M;
 use crate::sim::luck::Luck;
+use crate::sim::recordings::{Row, data, read};
 use crate::sim::vehicle::{Body, Car};
 
 /// Steps in a second.
 const SPAN: usize = 15;
 /// The second lowest and second highest of this many hold 90% of further draws between them.
 const DRAWS: u64 = 39;
-
-struct Row(HashMap<String, String>);
-
-impl Row {
-    fn number(&self, name: &str) -> f64 {
-        self.0[name].parse().unwrap()
-    }
-
-    fn pose(&self, [x, y, yaw]: [&str; 3]) -> Pose {
-        Pose { at: DVec2::new(self.number(x), self.number(y)), heading_rad: self.number(yaw).to_radians() }
-    }
-}
-
-fn data(path: &str) -> PathBuf {
-    Path::new(&std::env::var_os("DRCEVAL_DATA").expect("DRCEVAL_DATA names the data")).join(path)
-}
-
-fn read(path: &Path) -> Vec<Row> {
-    csv::Reader::from_path(path).unwrap().deserialize().map(|row| Row(row.unwrap())).collect()
-}
 
 /// Each second's move of the point `ahead_m`: forwards, leftwards, and the turn.
 fn seconds(poses: &[Pose], ahead_m: f64) -> Vec<DVec3> {

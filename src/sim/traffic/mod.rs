@@ -3,6 +3,8 @@
 mod bot;
 mod curve;
 mod objects;
+#[cfg(test)]
+mod real;
 
 use serde::{Deserialize, Serialize};
 
