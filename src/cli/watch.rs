@@ -255,8 +255,10 @@ impl Said {
                 let measure = race.map(|race| race.measure().to_lowercase()).unwrap_or_default();
                 let speed = race.filter(|race| race.speeds != [1.0]).zip(row.driven.speed);
                 let speed = speed.map(|(race, speed)| format!(" at {}", race.speed_text(speed))).unwrap_or_default();
+                let finished = row.driven.finished_text().filter(|_| row.driven.is_charged());
+                let result = finished.map_or(format!("{measure} {time:.1} s"), |some| format!("{some} finished"));
                 format!(
-                    "{}  {measure} {time:.1} s{speed}  {:.0} of {laps} clean  {count}  {on_frames}",
+                    "{}  {result}{speed}  {:.0} of {laps} clean  {count}  {on_frames}",
                     row.checkpoint,
                     clean * laps as f64
                 )

@@ -81,7 +81,7 @@ pub(crate) fn laps<'a>(
 ) -> io::Result<()> {
     let mut table = csv::Writer::from_writer(out);
     table.write_record(
-        "checkpoint step track direction start progress resets seconds race_time status car steps trial covered lap speed condition crashes"
+        "checkpoint step track direction start progress resets seconds race_time status car steps trial covered lap speed condition crashes ended_by"
             .split(' '),
     )?;
     for (row, scenarios) in summary.checkpoints.iter().zip(laps) {
@@ -115,6 +115,7 @@ pub(crate) fn laps<'a>(
                 scenario.rules.speed.to_string(),
                 scenario.rules.physical.map(Condition::name).unwrap_or_default(),
                 lap.crashes().to_string(),
+                lap.ended_by().map(Fault::name).unwrap_or_default().into(),
             ])?;
         }
     }

@@ -77,11 +77,14 @@ fn data_url(image: &RgbImage) -> String {
 /// A line for each place in the ranking, and the row that has it. A cell has its text, and a number to sort by.
 fn every_checkpoint(summary: &Summary, shown: &[(usize, usize)]) -> Value {
     type Column = (&'static str, usize, fn(&Row) -> Option<f64>);
-    let all: [Column; 12] = [
+    let all: [Column; 15] = [
         ("Step", 0, |row| row.step.map(|step| step as f64)),
-        ("Total (s)", 1, |row| row.driven.total_time),
-        ("Best lap (s)", 1, |row| row.driven.best_lap),
-        ("Race time (s)", 1, |row| row.driven.race_time),
+        ("Total (s)", 1, |row| row.driven.total_time.and(row.driven.real_time())),
+        ("Best lap (s)", 1, |row| row.driven.best_lap.and(row.driven.real_time())),
+        ("Race time (s)", 1, |row| if row.driven.finished.unwrap_or(1.0) < 1.0 { None } else { row.driven.race_time }),
+        ("Finished (%)", 0, |row| row.driven.finished.map(|share| 100.0 * share)),
+        ("Covered (%)", 0, |row| row.driven.covered),
+        ("Crashes", 1, |row| Some(row.driven.crashes? + row.driven.ended_by_crash?)),
         ("Laps", 0, |row| row.driven.laps.map(|laps| laps as f64)),
         ("Clean laps (%)", 0, |row| row.driven.clean_laps.map(|share| 100.0 * share)),
         ("Lap time (s)", 1, |row| row.driven.lap_time),
@@ -215,7 +218,7 @@ fn run(report: &RunReport) -> Value {
         "speed_charts": ([WIDE, NARROW].map(|width| Some(data_url(&plot::speeds(summary, width)?.image())))),
         "by_track": Vec::from_iter(by_track),
         "leader": summary.pick().map(|(row, _)| {
-            let race_time = row.driven.race_time.map_or("–".into(), |time| format!("{time:.1} s"));
+            let race_time = row.driven.real_time().map_or("–".into(), |time| format!("{time:.1} s"));
             [curve.name.clone(), row.checkpoint.clone(), race_time, score_text(row.scores.balanced_accuracy)]
         }),
         "own_frames": summary.frames.path.is_some() && !evidence.is_live,

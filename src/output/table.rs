@@ -43,7 +43,7 @@ fn seconds(time: Option<f64>) -> Option<String> {
 
 /// A lap that was not finished has no time, and its charge would pass for one.
 fn if_finished(row: &Row, time: Option<f64>) -> Option<String> {
-    if row.driven.has_unfinished() { None } else { seconds(time) }
+    if row.driven.is_charged() { None } else { seconds(time) }
 }
 
 const RACE_TIME: Column = ("race time", "", |row| if_finished(row, row.driven.race_time));
@@ -56,13 +56,13 @@ const INTERVAL: Column = ("95% interval", "", |row| {
     if_finished(row, low).and(Some(format!("{:.1}–{:.1}", low?, high?)))
 });
 const FINISHED: [Column; 2] = [
-    ("finished", "", |row| row.driven.of_laps(row.driven.finished)),
-    ("covered", "covered: of a lap, on average", |row| percent(Some(row.driven.covered? / 100.0))),
+    ("finished", "", |row| row.driven.finished_text()),
+    ("covered", "covered: of a trial, on average", |row| percent(Some(row.driven.covered? / 100.0))),
 ];
 const CRASHES: Column =
-    ("crashes", "crashes: in a lap", |row| row.driven.crashes.map(|crashes| format!("{crashes:.1}")));
+    ("crashes", "crashes: in a lap", |row| Some(format!("{:.1}", row.driven.crashes? + row.driven.ended_by_crash?)));
 const SPEED: Column = ("speed", "", |row| row.driven.speed.map(|speed| speed.to_string()));
-const CLEAN: Column = ("clean laps", "", |row| row.driven.of_laps(row.driven.clean_laps));
+const CLEAN: Column = ("clean laps", "", |row| row.driven.clean_text());
 const LAP_TIME: Column = ("lap time", "lap time: of the clean laps", |row| seconds(row.driven.lap_time));
 const RESETS: Column = ("resets", "resets: in a lap", |row| row.driven.resets.map(|resets| format!("{resets:.1}")));
 const CONFIDENCE: Column = ("confidence", "", |row| share(row.scores.confidence));
@@ -96,7 +96,11 @@ fn ranked(summary: &Summary) -> Vec<Column> {
 
 /// How far each got, if that is what ranks any of them.
 fn finishing(summary: &Summary) -> &'static [Column] {
-    if summary.checkpoints.iter().any(|row| row.driven.has_unfinished()) { &FINISHED } else { &[] }
+    if summary.checkpoints.iter().any(|row| row.driven.finished.is_some_and(|share| share < 1.0)) {
+        &FINISHED
+    } else {
+        &[]
+    }
 }
 
 /// The columns that have anything in them, as far as they fit, and a key to them and to the marks.
@@ -189,7 +193,7 @@ pub(super) fn by_speed(summary: &Summary) -> Vec<Vec<String>> {
     let line = |&speed: &f64| {
         let cell = |one: &&CheckpointDetail| {
             let scores = one.speeds.iter().find(|scores| scores.speed == speed);
-            scores.map_or("–".into(), |at| time_and_clean(at.time, at.clean_laps, at.laps))
+            scores.map_or("–".into(), |at| time_and_clean(at.time, at.charged, at.clean_laps, at.laps))
         };
         std::iter::once(race.speed_text(speed)).chain(leaders.iter().map(cell)).collect()
     };
@@ -205,19 +209,24 @@ pub(super) fn by_condition(summary: &Summary) -> Vec<Vec<String>> {
     let header = vec![format!("the pick at {speed} m/s"), "time, clean".into(), "clean laps lost".into()];
     let lines = conditions.iter().map(|under| {
         let lost = (under.cost * under.laps as f64).round() as i64;
-        vec![under.condition.name(), time_and_clean(under.race_time, under.clean_laps, under.laps), lost.to_string()]
+        vec![
+            under.condition.name(),
+            time_and_clean(under.race_time, under.charged, under.clean_laps, under.laps),
+            lost.to_string(),
+        ]
     });
     std::iter::once(header).chain(lines).collect()
 }
 
 /// Such as "10.6 s, 6/8".
-fn time_and_clean(time: f64, clean_share: f64, laps: usize) -> String {
-    format!("{time:.1} s, {:.0}/{laps}", clean_share * laps as f64)
+fn time_and_clean(time: f64, charged: Option<bool>, clean_share: f64, laps: usize) -> String {
+    let time = if charged == Some(true) { "unfinished".into() } else { format!("{time:.1} s") };
+    format!("{time}, {:.0}/{laps}", clean_share * laps as f64)
 }
 
 impl TrackScores {
     pub(super) fn text(&self) -> String {
-        time_and_clean(self.race_time, self.clean_laps, self.laps)
+        time_and_clean(self.race_time, self.charged, self.clean_laps, self.laps)
     }
 }
 

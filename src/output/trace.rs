@@ -36,10 +36,10 @@ pub(crate) fn files(stint: &Stint) -> (Vec<u8>, Vec<u8>) {
         let goes_on = stint.laps.get(episode + 1).is_some_and(|(next, _)| is_flying(next));
         let started_s = if is_flying(lap) { clock_s - step_s } else { clock_s };
         rows = if is_flying(lap) { rows } else { 0 };
-        let [status, label] = match (lap.ending, lap.incidents.last()) {
+        let [status, label] = match (lap.ending, lap.ended_by()) {
             (Ending::Finished, _) if goes_on => ["in_progress", "In progress"],
             (Ending::Finished, _) => ["lap_complete", "Lap complete"],
-            (Ending::OutOfResets(_), Some(last)) => [last.fault.name(), label(last.fault)],
+            (_, Some(fault)) => [fault.name(), label(fault)],
             _ => ["time_up", "Time up"],
         };
         let mut row = |moment: &Moment, step: usize, status: &str, pause_s: f64, lasts_s: f64| {

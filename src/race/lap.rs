@@ -88,6 +88,11 @@ impl Lap {
         self.incidents.iter().take(self.resets as usize)
     }
 
+    /// The fault that it made with no reset left, if it did.
+    pub fn ended_by(&self) -> Option<Fault> {
+        self.incidents.get(self.resets as usize).map(|last| last.fault)
+    }
+
     /// How many of its resets were for crashes.
     pub fn crashes(&self) -> usize {
         self.reset_for().filter(|incident| incident.fault.is_crash()).count()

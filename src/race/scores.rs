@@ -1,7 +1,7 @@
 //! The figures that a sheet's laps give.
 
-use super::sheet::race_time;
-use super::{Ending, Format, Lap, Scenario, Sheet};
+use super::sheet::{covered, race_time};
+use super::{Ending, Fault, Format, Lap, Scenario, Sheet};
 use crate::metrics::summary::{ConditionScores, LapScores, SpeedScores, TrackScores};
 use crate::metrics::{mean, rounded};
 
@@ -37,7 +37,13 @@ impl Sheet {
         let figures = |sheet: &Self| {
             let scores = sheet.scores();
             let (speed, time) = (sheet.rules().speed, scores.ranked()[0]?);
-            Some(SpeedScores { speed, laps: scores.laps?, time, clean_laps: scores.clean_laps? })
+            Some(SpeedScores {
+                speed,
+                laps: scores.laps?,
+                time,
+                charged: scores.charged,
+                clean_laps: scores.clean_laps?,
+            })
         };
         let mut all = Vec::from_iter(self.at_each_speed().filter_map(figures));
         all.sort_by(|a, b| a.speed.total_cmp(&b.speed));
@@ -48,7 +54,7 @@ impl Sheet {
     pub fn by_condition(&self) -> Vec<ConditionScores> {
         let calm = self.conditions.first().and_then(|sheet| sheet.scores().clean_laps);
         let figures = |sheet: &Self| {
-            let LapScores { laps, clean_laps, race_time, .. } = sheet.scores();
+            let LapScores { laps, clean_laps, race_time, charged, .. } = sheet.scores();
             let (condition, cost) = (sheet.rules().physical?, rounded(calm? - clean_laps?));
             Some(ConditionScores {
                 condition,
@@ -57,6 +63,7 @@ impl Sheet {
                 clean_laps: clean_laps?,
                 cost,
                 race_time: race_time?,
+                charged,
             })
         };
         self.conditions.iter().filter_map(figures).collect()
@@ -75,7 +82,13 @@ impl Sheet {
         let (rules, race_times) = (self.rules(), self.times.with_values(race_times.clone()));
         let (interval, result) = (race_times.interval(), self.times.interval());
         let traffic = &self.scenarios[0].traffic;
-        let if_capped = |value: fn(&Lap) -> f64| traffic.max_resets.and(average(&laps, |_, lap| value(lap)));
+        let if_objects = |value: fn(&Lap) -> f64| traffic.has_objects().then(|| average(&laps, |_, lap| value(lap)))?;
+        let shares = || self.drives().map(|(scenario, laps)| covered(laps, scenario));
+        let if_capped = |value: fn(f64) -> f64| traffic.max_resets.and(mean(shares().map(value)).map(rounded));
+        let is_charged = |(scenario, laps): (&Scenario, &[Lap])| {
+            covered(laps, scenario) < 1.0
+                && !(matches!(rules.format, Format::Best(_)) && laps.iter().any(Lap::is_clean))
+        };
         let scores = LapScores {
             laps: Some(laps.len()),
             race_time: Some(rounded(race_times.mean())),
@@ -85,9 +98,11 @@ impl Sheet {
             lap_time: average(&clean, |scenario, lap| lap.seconds(scenario)),
             progress: average(&laps, |_, lap| lap.progress),
             resets: average(&laps, |_, lap| lap.resets.into()),
-            crashes: if traffic.has_objects() { average(&laps, |_, lap| lap.crashes() as f64) } else { None },
-            finished: if_capped(|lap| (lap.ending == Ending::Finished).into()),
-            covered: if_capped(|lap| lap.ending.covered()),
+            crashes: if_objects(|lap| lap.crashes() as f64),
+            ended_by_crash: if_objects(|lap| lap.ended_by().is_some_and(Fault::is_crash).into()),
+            finished: if_capped(|share| (share >= 1.0).into()),
+            covered: if_capped(|share| 100.0 * share),
+            charged: traffic.max_resets.map(|_| self.drives().any(is_charged)),
             final_time: mean(later).map(rounded),
             car: Some(Vec::from_iter(cars).join("+")),
             trials: rules.format.continuous().map(|_| self.times.laps()),
@@ -131,6 +146,12 @@ impl Sheet {
                 track: (*track).clone(),
                 laps: laps.len(),
                 race_time: average(&laps, |scenario, lap| lap.race_time(scenario))?,
+                charged: laps
+                    .first()?
+                    .0
+                    .traffic
+                    .max_resets
+                    .map(|_| laps.iter().any(|(_, lap)| lap.ending != Ending::Finished)),
                 clean_laps: average(&laps, |_, lap| lap.is_clean().into())?,
             })
         };

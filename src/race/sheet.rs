@@ -40,10 +40,14 @@ fn start_fraction(trial: usize, starts: usize) -> f64 {
     ((trial % starts) as f64 + offset) / starts as f64
 }
 
+/// The share of a drive's laps that was covered.
+pub(super) fn covered(laps: &[Lap], scenario: &Scenario) -> f64 {
+    laps.iter().map(|lap| lap.ending.covered() / 100.0).sum::<f64>() / scenario.rules.format.laps() as f64
+}
+
 /// The mean race time of one drive's laps. With a cap on resets, one that ends early counts by how far it got in all.
 pub(super) fn race_time(laps: &[Lap], scenario: &Scenario) -> f64 {
-    let covered =
-        laps.iter().map(|lap| lap.ending.covered() / 100.0).sum::<f64>() / scenario.rules.format.laps() as f64;
+    let covered = covered(laps, scenario);
     let unfinished = if covered < 1.0 { scenario.unfinished_s(covered) } else { None };
     unfinished.or(mean(laps.iter().map(|lap| lap.race_time(scenario)))).unwrap_or_default()
 }

@@ -6,7 +6,7 @@ use super::identify::Look;
 use super::{Observer, Outcome, Session};
 use crate::metrics::plateau::{self, Entry, PATIENCE, Plateau, plateau};
 use crate::metrics::summary::Race;
-use crate::race::{Schedule, Sheet};
+use crate::race::{Ending, Lap, Schedule, Sheet};
 use crate::results::Training;
 use crate::source::trainer::companions::training_files;
 use crate::{Result, files};
@@ -20,6 +20,11 @@ fn training_settings(look: &Look) -> Option<(u64, u64)> {
     };
     let hashes: Vec<u64> = listed.iter().map(read).collect::<Option<_>>()?;
     Some((files::digest(&hashes), listed.iter().map(|(_, file)| file.written_ns).max().unwrap_or(0)))
+}
+
+/// Among objects, even a run that has learnt all that it will may never drive a clean lap.
+fn keeps_to_the_road(lap: &Lap) -> bool {
+    lap.ending == Ending::Finished && lap.crashes() == lap.resets as usize
 }
 
 impl Session {
@@ -74,7 +79,8 @@ impl Session {
         let entry = |(&at, own): (&usize, &Sheet)| {
             let sheet = if own.times.laps() > 0 { own } else { &sheets[at] };
             let (times, step) = (sheet.times.first(starts), findings.field[at].saved.step?);
-            let is_clean = sheet.laps().take(times.laps() * plan.race.format.laps()).any(|(_, lap)| lap.is_clean());
+            let is_clean =
+                sheet.laps().take(times.laps() * plan.race.format.laps()).any(|(_, lap)| keeps_to_the_road(lap));
             (times.laps() > 0).then_some((Entry { step, times, is_clean }, is_new(at)))
         };
         let (mut entries, are_new): (Vec<Entry>, Vec<bool>) = places.iter().zip(&own).filter_map(entry).unzip();

@@ -97,15 +97,10 @@ impl League {
             self.origins.iter().map(|origin| origin.settings.clone().or(options.shell.settings(&origin.location))),
         );
         let mut shared = own.first().cloned().unwrap_or_default();
-        shared.traffic = OwnTraffic::shared(&Vec::from_iter(own.iter().map(|own| &own.traffic)));
         shared.notes = distinct(own.iter().flat_map(|own| own.notes.clone()));
         let is_set = options.traffic.boxes.is_some() || options.traffic.bots.is_some();
-        if !is_set && shared.traffic.objects.is_none() && own.iter().any(|own| own.traffic.objects.is_some()) {
-            shared.notes.push(
-                "The runs differ in their boxes or bots, so the track is empty. Add some with --boxes or --bots."
-                    .into(),
-            );
-        }
+        shared.traffic =
+            OwnTraffic::shared(&Vec::from_iter(own.iter().map(|own| &own.traffic)), is_set, &mut shared.notes);
         if distinct(own.iter().map(|own| own.penalty_s.as_ref().map(|penalty| penalty.value))).len() > 1 {
             shared.penalty_s = None;
             if options.penalty.is_none() {

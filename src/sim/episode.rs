@@ -127,7 +127,9 @@ impl Circuit<'_> {
     /// A lap with this many resets runs out of time after driving for so long. Near a box, each reset loses ground.
     pub fn time_limit_s(&self, resets: u32) -> f64 {
         let lost_m = if self.traffic.boxes.is_some() { f64::from(resets) * self.traffic.behind_m } else { 0.0 };
-        (self.lap_m() + lost_m) / SLOWEST_M_PER_S
+        // To follow a bot without passing it is slow, but no fault.
+        let following = self.traffic.bots.as_ref().map_or(SLOWEST_M_PER_S, |bots| 0.75 * bots.speed);
+        (self.lap_m() + lost_m) / following.clamp(0.1, SLOWEST_M_PER_S)
     }
 }
 

@@ -187,3 +187,15 @@ fn a_plateau_among_boxes_stops_the_watch_and_the_pick_is_kept() {
     assert_has(&desk.read("stdout"), &["Plateau", "4 randomly placed boxes"]);
     assert!(desk.names("out/best").contains(&"model_2.onnx".into()));
 }
+
+#[test]
+fn the_charge_for_an_unfinished_lap_is_never_shown_as_a_time() {
+    let desk = desk_with(&[6]);
+    desk.write("run/.finished", "");
+    let race = format!("--model run {BOXES} --max-resets 0 --speed 0.9,1 --starts 2 --budget 0 --out out");
+    let printed = unwrapped(desk.ok(&format!("watch {race} --labels LABELS")));
+    let charge = format!("{:.1}", desk.csv("out/scores.csv").numbers("race_time")[0]);
+    assert_has(&printed, &["0 of 2 finished", "unfinished, 0/2", " 1.0 "]);
+    assert!(!printed.contains(&charge) && !desk.read("out/report.html").contains(&format!(">{charge}")), "{printed}");
+    assert_eq!(desk.csv("out/laps.csv").text("ended_by")[0], "crashed");
+}

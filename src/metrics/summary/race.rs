@@ -213,10 +213,14 @@ pub struct LapScores {
     pub resets: Option<f64>,
     /// Among boxes or bots, how many of those are crashes.
     pub crashes: Option<f64>,
-    /// With a cap on resets, the share of laps that were finished.
+    /// Among them, the share of laps that ended in a crash with no reset left.
+    pub ended_by_crash: Option<f64>,
+    /// With a cap on resets, the share of trials that were finished.
     pub finished: Option<f64>,
-    /// With that cap, the mean percentage of a lap that was driven in all.
+    /// With that cap, the mean percentage of a trial that was driven in all.
     pub covered: Option<f64>,
+    /// With that cap, whether the time that it is ranked on holds a charge for a trial that was not finished.
+    pub charged: Option<bool>,
     /// The race time of the laps after the heats.
     pub final_time: Option<f64>,
     /// The car, or the cars with `+` between them.
@@ -244,14 +248,25 @@ pub struct LapScores {
 }
 
 impl LapScores {
-    /// Whether it has a lap that it did not finish, in a race with a cap on resets. Its times then only rank it.
-    pub fn has_unfinished(&self) -> bool {
-        self.finished.is_some_and(|share| share < 1.0)
+    /// Whether its time is no real one, and only ranks it.
+    pub fn is_charged(&self) -> bool {
+        self.charged == Some(true)
     }
 
-    /// Such as "3 of 8", for a share of its laps.
-    pub(crate) fn of_laps(&self, share: Option<f64>) -> Option<String> {
-        Some(format!("{:.0} of {}", share? * self.laps? as f64, self.laps?))
+    /// Such as "3 of 8".
+    pub(crate) fn clean_text(&self) -> Option<String> {
+        Some(format!("{:.0} of {}", self.clean_laps? * self.laps? as f64, self.laps?))
+    }
+
+    /// The same for the trials that it finished.
+    pub(crate) fn finished_text(&self) -> Option<String> {
+        let trials = self.trials.or(self.laps)?;
+        Some(format!("{:.0} of {trials}", self.finished? * trials as f64))
+    }
+
+    /// Its [ranked](Self::ranked) time, unless that [is charged](Self::is_charged).
+    pub(crate) fn real_time(&self) -> Option<f64> {
+        if self.is_charged() { None } else { self.ranked()[0] }
     }
 
     /// The time that its race is ranked on, and the ends of its interval.
@@ -273,6 +288,9 @@ pub struct SpeedScores {
     pub laps: usize,
     /// The time that the race is ranked on.
     pub time: f64,
+    /// Whether that holds a charge for a trial that was not finished.
+    #[serde(default)]
+    pub charged: Option<bool>,
     /// As [`LapScores::clean_laps`].
     pub clean_laps: f64,
 }
@@ -292,6 +310,9 @@ pub struct ConditionScores {
     pub cost: f64,
     /// As [`LapScores::race_time`].
     pub race_time: f64,
+    /// Whether that holds a charge for a trial that was not finished.
+    #[serde(default)]
+    pub charged: Option<bool>,
 }
 
 /// Some of the [`LapScores`], on one of several tracks.
@@ -303,6 +324,9 @@ pub struct TrackScores {
     pub laps: usize,
     /// As [`LapScores::race_time`].
     pub race_time: f64,
+    /// Whether that holds a charge for a trial that was not finished.
+    #[serde(default)]
+    pub charged: Option<bool>,
     /// As [`LapScores::clean_laps`].
     pub clean_laps: f64,
 }

@@ -71,7 +71,7 @@ impl Layer {
 fn layers(curve: &Curve, x: &Scale) -> Vec<Layer> {
     let line = |name: &str, colour, glyph, measure| series(curve, Key::new(name, colour, glyph), measure);
     let shares = |count: f64| Scale::linear([0.0, 1.0], count, 0.0);
-    let is_charged = curve.rows.iter().any(|row| row.driven.has_unfinished());
+    let is_charged = curve.rows.iter().any(|row| row.driven.is_charged());
     let meaning = if is_charged { ", with a charge for unfinished laps" } else { "; lower is better" };
     let times = vec![line(&format!("{} in seconds{meaning}", time_name(curve)), RACE_COLOUR, Glyph::Circle, RACE_TIME)];
     let (has_laps, y) = (!times[0].points.is_empty(), time_scale(&times));

@@ -17,14 +17,14 @@ pub fn laps(summary: &Summary) -> Vec<String> {
     let none_finishes = summary.checkpoints.iter().all(|row| row.driven.finished.is_none_or(|share| share == 0.0));
     let mut sentences = vec![match summary.checkpoints.len() {
         1 => format!("{name} has {time}."),
-        _ if none_finishes && driven.has_unfinished() => {
-            format!("No checkpoint finishes a lap. {name} gets furthest, with {time}.")
+        _ if none_finishes && driven.is_charged() => {
+            format!("No checkpoint finishes a {}. {name} gets furthest, with {time}.", unit(driven))
         }
         _ => format!("Recommended {}: {name}, with {time}.", question(race)),
     }];
     sentences.push(settings(race));
     if let Some((deviation, best)) = driven.total_time_sd.zip(driven.total_time_best_of_ten)
-        && !driven.has_unfinished()
+        && !driven.is_charged()
     {
         sentences.push(format!(
             "One total varies by about {deviation:.1} s, and the best of ten submissions would be about {best:.1} s."
@@ -81,8 +81,8 @@ pub fn laps(summary: &Summary) -> Vec<String> {
 /// Such as "a race time of 11.2 s (95% interval 10.8–11.6) over 131 laps".
 fn result(race: &Race, driven: &LapScores) -> String {
     let ([time, low, high], laps) = (driven.ranked(), driven.laps.unwrap_or_default());
-    if let Some(covered) = driven.covered.filter(|_| driven.has_unfinished()) {
-        return format!("{}, and {covered:.0}% of a lap covered on average", finishes(driven));
+    if let Some(covered) = driven.covered.filter(|_| driven.is_charged()) {
+        return format!("{}, and {covered:.0}% of a {} covered on average", finishes(driven), unit(driven));
     }
     let time = format!("{:.1} s{}", time.unwrap_or_default(), span(low, high, 1));
     let trials =
@@ -95,13 +95,18 @@ fn result(race: &Race, driven: &LapScores) -> String {
 }
 
 fn finishes(driven: &LapScores) -> String {
-    format!("{} laps finished", driven.of_laps(driven.finished).unwrap_or_default())
+    format!("{} {}s finished", driven.finished_text().unwrap_or_default(), unit(driven))
+}
+
+/// What has to be finished.
+fn unit(driven: &LapScores) -> &'static str {
+    if driven.trials.is_some() { "trial" } else { "lap" }
 }
 
 /// Such as "a total of 31.0 s". `None` with no laps.
 fn in_short(race: &Race, driven: &LapScores) -> Option<String> {
     let (measure, time) = (race.measure().to_lowercase(), driven.ranked()[0]?);
-    Some(if driven.has_unfinished() { finishes(driven) } else { format!("a {measure} of {time:.1} s") })
+    Some(if driven.is_charged() { finishes(driven) } else { format!("a {measure} of {time:.1} s") })
 }
 
 fn at_speed(race: &Race, driven: &LapScores) -> String {
@@ -119,17 +124,18 @@ fn robustness(summary: &Summary, pick: &Row) -> Vec<String> {
     let ladder = summary.details.iter().filter(|one| one.checkpoint == pick.checkpoint).flat_map(|one| &one.speeds);
     let tried = ladder.map(|at| (at.speed, at.clean_laps)).chain(pick.driven.speed.zip(pick.driven.clean_laps));
     let safe = tried.filter(|&(_, clean)| clean >= 0.5).map(|(speed, _)| speed).reduce(f64::max);
-    let mut sentences = vec![
-        safe.map_or("At no top speed that was tried did it stay on the track for half of its laps.".into(), |speed| {
-            format!("It stays on the track, for at least half of its laps, up to a top speed of {speed} m/s.")
-        }),
-    ];
+    let mut sentences =
+        vec![safe.map_or("At no top speed that was tried were half of its laps clean.".into(), |speed| {
+            format!("At least half of its laps are clean up to a top speed of {speed} m/s.")
+        })];
     if let [calm, alone @ .., _] = summary.conditions() {
         let mut telling = Vec::from_iter(alone.iter().filter(|under| under.cost >= TELLING_COST));
         telling.sort_by(|a, b| b.cost.total_cmp(&a.cost));
         let names = Vec::from_iter(telling.iter().map(|under| under.condition.name()));
         sentences.push(match &names[..] {
-            [] if calm.clean_laps < TELLING_COST => "It leaves the track even with no condition at all.".into(),
+            [] if calm.clean_laps < TELLING_COST => {
+                "It seldom drives a clean lap even with no condition at all.".into()
+            }
             [] => "No one condition clearly breaks it.".into(),
             _ => format!("What breaks it, the worst first: {}.", names.join(", ")),
         });
@@ -231,7 +237,7 @@ fn how_sure(summary: &Summary, tied: &[String]) -> Option<String> {
                  --budget {wanted}: {:.1} times as long.",
                 count(budget, "lap"),
                 100.0 * share,
-                if summary.pick()?.0.driven.has_unfinished() { "better" } else { "faster" },
+                if summary.pick()?.0.driven.is_charged() { "better" } else { "faster" },
                 (so_far - laps + wanted) as f64 / so_far as f64
             )
         }

@@ -126,6 +126,7 @@ impl OwnTraffic {
     pub(super) fn of(workers: &[JobKeys], evaluation: Option<&JobKeys>, notes: &mut Vec<String>) -> Self {
         let has_any = |found: &Sourced<OwnObjects>| found.value != OwnObjects::default();
         let evaluated = evaluation.and_then(|job| objects(job, notes)).filter(has_any);
+        let is_own_race = evaluated.is_some();
         let trained = Vec::from_iter(workers.iter().filter_map(|job| objects(job, notes)));
         let objects = evaluated.into_iter().chain(trained).min_by_key(|found| !has_any(found));
         let Some(job) = evaluation else { return Self { objects, ..Self::default() } };
@@ -136,7 +137,7 @@ impl OwnTraffic {
             let ahead_m = value(job, "RESET_AHEAD_DIST", positive, usual.ahead_m, notes);
             is_on.with(is_on.value.then_some(Mercy { tries, ahead_m }))
         });
-        let is_unsaid = job.origin == Origin::Run && job.text("NUMBER_OF_RESETS").is_none();
+        let is_unsaid = is_own_race && job.origin == Origin::Run && job.text("NUMBER_OF_RESETS").is_none();
         Self {
             objects,
             crash_penalty_s: job.get("COLLISION_PENALTY", number, notes),
@@ -156,19 +157,31 @@ impl OwnTraffic {
         }
     }
 
-    /// What several runs all have. The objects are `None` if they differ.
-    pub(crate) fn shared(all: &[&Self]) -> Self {
-        fn agreed<T: Clone + Default + PartialEq>(all: Vec<&Option<Sourced<T>>>) -> Option<Sourced<T>> {
-            let values = all.iter().map(|own| own.as_ref().map(|own| own.value.clone()).unwrap_or_default());
-            all.iter().copied().flatten().next().filter(|_| crate::distinct(values).len() == 1).cloned()
+    /// What several runs all have. `notes` hears of what they differ in, unless the options `has_set` objects.
+    pub(crate) fn shared(all: &[&Self], has_set: bool, notes: &mut Vec<String>) -> Self {
+        fn agreed<T: Clone + PartialEq>(all: Vec<&Option<Sourced<T>>>, differ: &mut bool) -> Option<Sourced<T>> {
+            let is_one = crate::distinct(all.iter().map(|own| own.as_ref().map(|own| &own.value))).len() == 1;
+            *differ |= !is_one;
+            is_one.then(|| all[0].clone())?
         }
-        let behind_m = crate::distinct(all.iter().map(|own| own.behind_m));
-        Self {
-            objects: agreed(all.iter().map(|own| &own.objects).collect()),
-            crash_penalty_s: agreed(all.iter().map(|own| &own.crash_penalty_s).collect()),
-            max_resets: agreed(all.iter().map(|own| &own.max_resets).collect()),
-            behind_m: if let [only] = behind_m[..] { only } else { None },
-            mercy: agreed(all.iter().map(|own| &own.mercy).collect()),
+        let is_any = |found: &Sourced<OwnObjects>| found.value != OwnObjects::default();
+        let objects = Vec::from_iter(all.iter().map(|own| own.objects.clone().filter(is_any)));
+        let (mut objects_differ, mut rules_differ) = (false, false);
+        let shared = Self {
+            objects: agreed(objects.iter().collect(), &mut objects_differ),
+            crash_penalty_s: agreed(all.iter().map(|own| &own.crash_penalty_s).collect(), &mut rules_differ),
+            max_resets: agreed(all.iter().map(|own| &own.max_resets).collect(), &mut rules_differ),
+            behind_m: if let [only] = crate::distinct(all.iter().map(|own| own.behind_m))[..] { only } else { None },
+            mercy: agreed(all.iter().map(|own| &own.mercy).collect(), &mut rules_differ),
+        };
+        if objects_differ && !has_set {
+            notes.push(
+                "The runs differ in their boxes or bots, so the track is empty. Add some with --boxes or --bots."
+                    .into(),
+            );
+        } else if rules_differ && (has_set || shared.objects.is_some()) {
+            notes.push("Where the runs' evaluations differ in their rules for crashes, neither's is used.".into());
         }
+        shared
     }
 }
