@@ -38,17 +38,39 @@ def frames() -> tuple[NDArray[np.float32], NDArray[np.int64]]:
     return greys[:, None], np.array([list(ACTIONS).index(row["label"]) for row in rows])
 
 
-def loss(weights: Weights, greys: jax.Array, labels: jax.Array) -> jax.Array:
+def random_weights(rng: np.random.Generator, dense: list[tuple[int, int]]) -> Weights:
+    shapes = [((to, inputs, size, size), inputs * size * size, to) for size, _, inputs, to in CONVOLUTIONS]
+    return [
+        (jnp.asarray(rng.normal(0, (2 / fan_in) ** 0.5, shape)), jnp.zeros(to))
+        for shape, fan_in, to in [*shapes, *((shape, *shape) for shape in dense)]
+    ]
+
+
+def log_policy(weights: Weights, greys: jax.Array) -> jax.Array:
     x = greys / 255
     for (kernel, bias), (_, stride, _, _) in zip(weights, CONVOLUTIONS, strict=False):
         x = jax.nn.relu(jax.lax.conv(x, kernel, (stride, stride), "VALID") + bias[:, None, None])
     (hidden, hidden_bias), (last, last_bias) = weights[-2:]
     logits = jax.nn.relu(x.reshape(len(x), -1) @ hidden + hidden_bias) @ last + last_bias
-    return -jax.nn.log_softmax(logits)[jnp.arange(len(x)), labels].mean()
+    return jax.nn.log_softmax(logits)
+
+
+def loss(weights: Weights, greys: jax.Array, labels: jax.Array) -> jax.Array:
+    return -log_policy(weights, greys)[jnp.arange(len(greys)), labels].mean()
+
+
+def adam(
+    weights: Weights, mean: Weights, square: Weights, gradient: Weights, update: int, learning_rate: float
+) -> tuple[Weights, Weights, Weights]:
+    """The weights and the gradient's two running moments after that update, counted from 1."""
+    mean = jax.tree.map(lambda m, g: 0.9 * m + 0.1 * g, mean, gradient)
+    square = jax.tree.map(lambda s, g: 0.999 * s + 0.001 * g * g, square, gradient)
+    rate = learning_rate * (1 - 0.999**update) ** 0.5 / (1 - 0.9**update)
+    return jax.tree.map(lambda w, m, s: w - rate * m / (s**0.5 + 1e-8), weights, mean, square), mean, square
 
 
 def export(weights: Weights, path: Path) -> None:
-    """The same network as `loss`, taking what DeepRacer's do."""
+    """The same network as `log_policy`, taking what DeepRacer's do."""
     nodes: list[onnx.NodeProto] = []
     constants: list[TensorProto] = []
 
@@ -66,29 +88,21 @@ def export(weights: Weights, path: Path) -> None:
     for op, values in [("Flatten", ()), ("Gemm", weights[-2]), ("Relu", ()), ("Gemm", weights[-1]), ("Softmax", ())]:
         then(op, *values)
     camera = helper.make_tensor_value_info("camera", TensorProto.FLOAT, ["batch", 120, 160, 1])
-    policy = helper.make_tensor_value_info(nodes[-1].output[0], TensorProto.FLOAT, ["batch", len(ACTIONS)])
+    policy = helper.make_tensor_value_info(nodes[-1].output[0], TensorProto.FLOAT, ["batch", len(weights[-1][1])])
     graph = helper.make_graph(nodes, "policy", [camera], [policy], constants)
     onnx.save(helper.make_model(graph, opset_imports=[helper.make_opsetid("", 17)], ir_version=8), path)
 
 
 def main() -> None:
     rng, (greys, labels) = np.random.default_rng(0), frames()
-    shapes = [((to, inputs, size, size), inputs * size * size, to) for size, _, inputs, to in CONVOLUTIONS]
-    weights = [
-        (jnp.asarray(rng.normal(0, (2 / fan_in) ** 0.5, shape)), jnp.zeros(to))
-        for shape, fan_in, to in [*shapes, *((shape, *shape) for shape in DENSE)]
-    ]
+    weights = random_weights(rng, DENSE)
     mean = square = jax.tree.map(jnp.zeros_like, weights)
     shutil.rmtree(RUN, ignore_errors=True)
     RUN.mkdir()
     for update in range(1, CHECKPOINTS * UPDATES + 1):
         batch = rng.choice(len(labels), BATCH)
         gradient = jax.grad(loss)(weights, greys[batch], labels[batch])
-        # Adam.
-        mean = jax.tree.map(lambda m, g: 0.9 * m + 0.1 * g, mean, gradient)
-        square = jax.tree.map(lambda s, g: 0.999 * s + 0.001 * g * g, square, gradient)
-        rate = LEARNING_RATE * (1 - 0.999**update) ** 0.5 / (1 - 0.9**update)
-        weights = jax.tree.map(lambda w, m, s, rate=rate: w - rate * m / (s**0.5 + 1e-8), weights, mean, square)
+        weights, mean, square = adam(weights, mean, square, gradient, update, LEARNING_RATE)
         if update % UPDATES == 0:
             export(weights, RUN / f"model_{update // UPDATES}.onnx")
     actions = [{"steering_angle": angle, "speed": speed} for angle, speed in ACTIONS.values()]
