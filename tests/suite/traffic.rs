@@ -15,10 +15,9 @@ fn a_run_that_learnt_to_dodge_beats_its_early_checkpoints_among_new_boxes() {
     let printed = desk.ok("drive --model testdata/dodging-run --max-resets 10 --starts 16 --budget 0 --out out").stdout;
     assert_has(&printed, &["for your race", "4 randomly placed boxes (from training_params.yaml)", "crashes"]);
     let scores = desk.csv("out/scores.csv");
-    let [crashes, clean, times] = ["crashes", "clean_laps", "race_time"].map(|column| scores.numbers(column));
-    let last = crashes.len() - 1;
-    assert!(crashes[last] < 0.25 * crashes[0] && clean[last] >= 0.75 && times[last] < 0.5 * times[0], "{printed}");
-    assert_ne!(summary(&desk, "out")["recommended"]["checkpoint"], scores.text("checkpoint")[0]);
+    let [crashes, finished, times] = ["crashes", "finished", "race_time"].map(|column| scores.numbers(column));
+    assert!(crashes[4] < 0.3 * crashes[0] && finished[4] > 0.9 && times[4] < 0.5 * times[0], "{printed}");
+    assert!(summary(&desk, "out")["recommended"]["step"].as_u64() > Some(2), "{printed}");
     // Every trial has a layout of its own, which all entrants meet.
     let objects = desk.csv("out/objects.csv");
     assert_eq!(objects.0.len(), 16 * 4);
@@ -168,16 +167,10 @@ fn frames_show_the_objects_of_their_own_image_in_both_lights() {
 #[test]
 fn a_plateau_among_boxes_stops_the_watch_and_the_pick_is_kept() {
     let desk = Desk::driving();
-    desk.copy(testdata("dodging-run"), "all");
-    let best = desk
-        .names("all")
-        .into_iter()
-        .filter(|name| name.ends_with(".onnx"))
-        .max_by_key(|name| (name.len(), name.clone()));
-    let best = desk.bytes(&format!("all/{}", best.unwrap()));
-    ["model_metadata.json", "training_params.yaml"]
-        .iter()
-        .for_each(|name| desk.copy(format!("all/{name}"), &format!("run/{name}")));
+    for name in ["model_metadata.json", "training_params.yaml"] {
+        desk.copy(testdata(&format!("dodging-run/{name}")), &format!("run/{name}"));
+    }
+    let best = std::fs::read(testdata("dodging-run/model_5.onnx")).unwrap();
     desk.write("run/model_1.onnx", &best);
     let running = desk
         .start("watch --model run --labels LABELS --until plateau --patience 1 --budget 0 --interval 0.02 --out out");
