@@ -42,6 +42,7 @@ pub mod policy;
 mod progress;
 pub mod race;
 mod results;
+mod reward;
 pub mod run;
 #[doc(hidden)]
 pub mod sim;

@@ -4,7 +4,7 @@ use anyhow::{Result, bail};
 
 use super::options::ModelOptions;
 use super::race_options::LapArgs;
-use super::score::{report, score};
+use super::score::{print_coaching, report, score};
 use super::terminal::{self, Progress};
 use crate::metrics::summary::{RunInfo, Summary};
 use crate::output::{table, verdict};
@@ -110,6 +110,7 @@ fn print_leaderboard(summary: &Summary, named: &[String], folder: &Path) -> Resu
     }
     terminal::print(format_args!("{}\n", table::leaderboard(summary, named)))?;
     terminal::paragraphs(&verdict::laps(summary))?;
+    print_coaching(summary)?;
     terminal::print(format_args!("\nLaps, maps and a replay: {}", folder.join(names::LAPS).display()))?;
     verdict::next_commands(summary, folder).iter().try_for_each(terminal::print)
 }

@@ -1,3 +1,4 @@
+use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
 use crate::evaluate::explain::Explainer;
@@ -7,7 +8,7 @@ use crate::output::{heat, html, png};
 use crate::policy::Axis;
 use crate::results::location::refuse_misplaced;
 use crate::run::Observer;
-use crate::{count, files};
+use crate::{Error, count, files};
 use anyhow::{Result, bail};
 use rayon::prelude::*;
 use serde_json::json;
@@ -15,6 +16,7 @@ use serde_json::json;
 use super::options::{self, EngineOption, ModelOptions};
 use super::terminal::{self, Progress};
 
+const SUFFIX: &str = "-map.png";
 /// One map costs about as much as scoring this many frames.
 const FRAMES_PER_MAP: usize = 20;
 
@@ -80,11 +82,22 @@ pub(super) fn run(args: Args) -> Result<()> {
             "steering_angle": decision.steering_deg(), "speed": decision.speed(), "picture": file, "map": map,
         });
         entries.push(entry.to_string());
-        maps.push((sample.image.as_str(), file, sample.steer.map(|label| label != decision.level)));
+        let (caption, is_wrong) =
+            (heat::caption(sample.steer, explanation), sample.steer.map(|label| label != decision.level));
+        maps.push(html::ListedMap { image: &sample.image, picture: file, caption, is_wrong });
     }
     drop(progress);
     files::write(&args.out.join("maps.json"), format!("[\n{}\n]\n", entries.join(",\n")).as_bytes())?;
-    files::write(&index, html::heat_map_index(&checkpoint.name(), &maps).as_bytes())?;
+    let frame_size = [spec.observation.width, spec.observation.height].map(|size| size as u32);
+    files::write(&index, html::heat_map_index(&checkpoint.name(), &maps, frame_size).as_bytes())?;
+    // An earlier model's maps would pass for this one's.
+    let written: HashSet<&str> = maps.iter().map(|map| map.picture.as_str()).collect();
+    for path in files::children(&args.out) {
+        let name = files::name(&path);
+        if name.ends_with(SUFFIX) && !written.contains(name.as_str()) && files::is_our_picture(&path) {
+            std::fs::remove_file(&path).map_err(|cause| Error::write(&path, cause))?;
+        }
+    }
     let written = count(frames.len(), "heat map");
     terminal::print(format_args!(
         "Wrote {written} and maps.json, engine {}: {}",
@@ -98,5 +111,5 @@ fn picture_name(at: usize, image: &str) -> String {
     let stem =
         Path::new(image).with_extension("").to_string_lossy().replace(|letter: char| !letter.is_alphanumeric(), "-");
     let tail: String = stem.chars().skip(stem.chars().count().saturating_sub(50)).collect();
-    format!("{:04}-{}-map.png", at + 1, tail.trim_matches('-'))
+    format!("{:04}-{}{SUFFIX}", at + 1, tail.trim_matches('-'))
 }

@@ -160,7 +160,7 @@ pub(super) struct ScoringOptions {
     #[arg(long)]
     laps: bool,
     /// Judge by still frames alone
-    #[arg(long, conflicts_with_all = ["laps", "track", "direction", "starts", "budget", "car", "penalty", "traces"])]
+    #[arg(long, conflicts_with_all = ["laps", "track", "direction", "starts", "budget", "car", "penalty", "traces", "reward", "race", "speed", "physical", "boxes", "bots"])]
     no_laps: bool,
     #[command(flatten)]
     engine: EngineOption,

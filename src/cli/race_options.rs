@@ -94,6 +94,9 @@ pub(super) struct LapArgs {
     /// Also write the heats as the simulator's sim-trace CSVs and evaluation JSON
     #[arg(long)]
     traces: bool,
+    /// Run this reward_function.py on the laps, with your own Python, and say whether it pays for speed
+    #[arg(long, value_name = "FILE")]
+    reward: Option<PathBuf>,
     #[command(flatten)]
     traffic: TrafficArgs,
 }
@@ -151,6 +154,7 @@ impl LapArgs {
             || self.starts.is_some()
             || self.budget.is_some()
             || self.traces
+            || self.reward.is_some()
             || self.race.is_some()
             || !self.speed.is_empty()
             || self.physical
@@ -183,6 +187,7 @@ impl LapArgs {
                 std::env::vars_os().filter_map(|(name, value)| name.into_string().ok().zip(value.into_string().ok())),
             ),
             traces: self.traces,
+            reward: self.reward.clone(),
             patience: None,
         }
     }

@@ -74,7 +74,22 @@ pub(super) fn report(
     } else if !outcome.blocked.is_empty() {
         bail!("the scores are saved, but {} could not be written", count(outcome.blocked.len(), "file"));
     }
-    Ok(())
+    outcome.summary.iter().try_for_each(reward_problem)
+}
+
+/// Fails if a reward function did.
+pub(super) fn reward_problem(summary: &Summary) -> Result<()> {
+    match summary.reward.as_ref().and_then(|found| Some((&found.file, found.problem.as_ref()?))) {
+        Some((file, problem)) => bail!("{file}: {problem}. The laps are kept, without rewards."),
+        None => Ok(()),
+    }
+}
+
+/// What follows the verdict of a race: the worst corner, and what a reward function makes of the laps.
+pub(super) fn print_coaching(summary: &Summary) -> Result<()> {
+    terminal::paragraphs(&Vec::from_iter(verdict::worst_section(summary)))?;
+    let reward = verdict::reward(summary);
+    if reward.is_empty() { Ok(()) } else { terminal::paragraphs(&[vec![String::new()], reward].concat()) }
 }
 
 /// Also returns the checkpoints that the source has.
@@ -107,6 +122,7 @@ pub(super) fn print_verdict(summary: &Summary, listed: &[Checkpoint], folder: &P
     terminal::paragraphs(&[heading, String::new()])?;
     terminal::print(format_args!("{}\n", table::scores(summary, &fresh)))?;
     terminal::paragraphs(&verdict::sentences(summary))?;
+    print_coaching(summary)?;
     let written = if summary.race.is_some() { "Plot, tables, maps and a replay" } else { "Plot and tables" };
     terminal::print(format_args!("\n{written}: {}", folder.join(names::PLOT).display()))?;
     if folder.join(names::BEST).exists() {

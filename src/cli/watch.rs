@@ -9,7 +9,7 @@ use anyhow::{Result, bail};
 use clap::ValueEnum;
 
 use super::options::ScoringOptions;
-use super::score::print_verdict;
+use super::score::{print_verdict, reward_problem};
 use super::terminal::{self, INTERRUPTED, Progress};
 use super::values::{variable, within};
 use crate::metrics::summary::Settled;
@@ -105,6 +105,7 @@ pub(super) fn run(args: Args) -> Result<()> {
     if watched.unscored > 0 {
         bail!("{} could not be scored", count(watched.unscored, "checkpoint"));
     }
+    watched.latest.iter().flat_map(|latest| &latest.summary).try_for_each(reward_problem)?;
     watched.latest.and_then(|mut latest| latest.blocked.pop()).map_or(Ok(()), |blocked| Err(blocked.into()))
 }
 

@@ -4,7 +4,7 @@ use serde::Serialize;
 
 use super::bootstrap::Interval;
 use super::correlation::{spearman, spearman_interval};
-use super::summary::{Baseline, Race, Row, Summary};
+use super::summary::{Baseline, Race, Row, RunInfo, Summary};
 use super::{Crossover, Scores, crossover, rounded};
 
 #[derive(Clone, Debug)]
@@ -24,6 +24,12 @@ pub(crate) struct Curve {
     pub tied: Vec<String>,
     /// Where its laps were driven, in a few words.
     pub race: Option<String>,
+    /// Equal for curves whose times can be compared.
+    pub race_terms: Option<String>,
+    /// Whether its rows are different models, and not one run's steps.
+    pub is_league: bool,
+    /// The rows' places, the best first.
+    pub ranking: Vec<usize>,
     pub trainer_best_step: Option<u64>,
     pub trainer_last_step: Option<u64>,
     pub driving: Option<Driving>,
@@ -90,6 +96,9 @@ impl Curve {
             pick: None,
             tied: Vec::new(),
             race: None,
+            race_terms: None,
+            is_league: false,
+            ranking: Vec::new(),
             trainer_best_step: None,
             trainer_last_step: None,
             driving: None,
@@ -105,6 +114,9 @@ impl Curve {
             frames_id: (frames.count > 0).then(|| frames.id.clone()),
             tied: summary.recommended.iter().flat_map(|pick| pick.tied.clone()).collect(),
             race: summary.race.as_ref().map(Race::describe),
+            race_terms: summary.race.as_ref().map(Race::terms),
+            is_league: summary.run.id == RunInfo::LEAGUE,
+            ranking: summary.order(),
             baseline: summary.baseline.clone(),
             pick: summary.checkpoints.iter().position(|row| Some(&row.checkpoint) == pick),
             trainer_best_step: summary.run.trainer_best_step,

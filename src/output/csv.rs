@@ -10,6 +10,7 @@ use crate::metrics::credit;
 use crate::metrics::summary::{CheckpointDetail, Row, Summary};
 use crate::policy::{Axis, PolicySpec, Predictions};
 use crate::race::{Condition, Fault, Lap, Scenario, Sheet};
+use crate::reward::Reward;
 use crate::sim::traffic::Thing;
 use crate::table::text_cell;
 
@@ -77,11 +78,12 @@ fn named(row: &Row, item: impl Serialize) -> Map<String, Value> {
 pub(crate) fn laps<'a>(
     out: impl Write,
     summary: &Summary,
+    reward: Option<&Reward>,
     laps: impl Iterator<Item = Vec<(&'a Scenario, Vec<(usize, &'a Lap)>)>>,
 ) -> io::Result<()> {
     let mut table = csv::Writer::from_writer(out);
     table.write_record(
-        "checkpoint step track direction start progress resets seconds race_time status car steps trial covered lap speed condition crashes ended_by"
+        "checkpoint step track direction start progress resets seconds race_time status car steps trial covered lap speed condition crashes ended_by reward"
             .split(' '),
     )?;
     for (row, scenarios) in summary.checkpoints.iter().zip(laps) {
@@ -96,6 +98,7 @@ pub(crate) fn laps<'a>(
                 lap.ending.covered(),
             ]
             .map(|number| format!("{number:.6}"));
+            let earned = reward.and_then(|reward| reward.of_steps(scenario, lap));
             table.write_record([
                 text_cell(&row.checkpoint),
                 row.step.map(|step| step.to_string()).unwrap_or_default(),
@@ -116,6 +119,7 @@ pub(crate) fn laps<'a>(
                 scenario.rules.physical.map(Condition::name).unwrap_or_default(),
                 lap.crashes().to_string(),
                 lap.ended_by().map(Fault::name).unwrap_or_default().into(),
+                earned.map(|steps| format!("{:.6}", steps.sum::<f64>())).unwrap_or_default(),
             ])?;
         }
     }

@@ -9,7 +9,7 @@ use crate::evaluate::explain::Explanation;
 use crate::policy::{Action, ActionSpace, Axis, Head, Level};
 
 /// Even in lightness, and so readable without colour vision.
-const HEAT: [Colour; 5] = [[20, 10, 60], [110, 25, 110], [200, 65, 75], [250, 150, 25], [252, 250, 160]];
+pub(super) const HEAT: [Colour; 5] = [[20, 10, 60], [110, 25, 110], [200, 65, 75], [250, 150, 25], [252, 250, 160]];
 
 /// The frame in grey, coloured by the map. An empty map leaves it grey.
 ///
@@ -30,6 +30,40 @@ pub(crate) fn overlay(frame: &RgbImage, map: &Array2<f32>) -> RgbImage {
     })
 }
 
+/// Where a frame and its map lie on a [`sheet`], whose width is `whole`.
+#[derive(serde::Serialize)]
+pub(crate) struct Window {
+    left: f64,
+    top: f64,
+    width: f64,
+    height: f64,
+    whole: f64,
+    /// Of each of the two.
+    #[serde(skip)]
+    size: [u32; 2],
+}
+
+impl Window {
+    pub(crate) fn of(frame_size: [u32; 2]) -> Self {
+        let scale = 320.0 / f64::from(frame_size[0].max(frame_size[1]));
+        let size = frame_size.map(|size| ((f64::from(size) * scale) as u32).max(1));
+        let width = 16.0 + 2.0 * f64::from(size[0]);
+        Self { left: 16.0, top: 64.0, width, height: size[1].into(), whole: width + 312.0, size }
+    }
+}
+
+/// Such as "Answered LEFT (+15°, 2 m/s); labelled STRAIGHT".
+pub(crate) fn caption(label: Option<Level>, Explanation { decision, .. }: &Explanation) -> String {
+    let answer = match decision.action {
+        Action::Drive { .. } => {
+            format!("{} ({})", Axis::Steer.name(decision.level), decision.action.describe(Axis::Steer))
+        }
+        Action::Class(level) => Axis::Steer.name(level).into(),
+    };
+    let label = label.map(|label| format!("; labelled {}", Axis::Steer.name(label))).unwrap_or_default();
+    format!("Answered {answer}{label}")
+}
+
 /// One frame's page: the picture, the map, and what the steering head answered.
 pub(crate) fn sheet(
     name: &str,
@@ -39,21 +73,13 @@ pub(crate) fn sheet(
     explanation: &Explanation,
 ) -> RgbImage {
     let Explanation { decision, map } = explanation;
-    let scale = 320.0 / f64::from(frame.width().max(frame.height()));
-    let [width, height] = [frame.width(), frame.height()].map(|size| ((f64::from(size) * scale) as u32).max(1));
-    let (top, chart_left) = (64.0, 48.0 + 2.0 * f64::from(width));
+    let Window { top, whole, size: [width, height], .. } = Window::of(frame.dimensions().into());
+    let chart_left = whole - 280.0;
     let bars = decision.probabilities.len() as f64;
-    let mut figure = Figure::new(chart_left + 280.0, top + f64::from(height).max(13.0 * bars.min(120.0)) + 34.0);
+    let mut figure = Figure::new(whole, top + f64::from(height).max(13.0 * bars.min(120.0)) + 34.0);
 
     figure.fitted_text([16.0, 20.0], name, 17.0, INK, figure.width() - 32.0);
-    let answer = match decision.action {
-        Action::Drive { .. } => {
-            format!("{} ({})", Axis::Steer.name(decision.level), decision.action.describe(Axis::Steer))
-        }
-        Action::Class(level) => Axis::Steer.name(level).into(),
-    };
-    let label = label.map(|label| format!("; labelled {}", Axis::Steer.name(label))).unwrap_or_default();
-    figure.text([16.0, 44.0], &format!("Answered {answer}{label}"), 15.0, MUTED, Anchor::Start);
+    figure.text([16.0, 44.0], &caption(label, explanation), 15.0, MUTED, Anchor::Start);
     let caption = match map.iter().any(|&heat| heat > 0.0) {
         true => "Brighter spoke more for the answer",
         false => "Nothing in this frame spoke for the answer",

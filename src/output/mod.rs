@@ -5,7 +5,6 @@ pub(crate) mod heat;
 pub(crate) mod html;
 pub(crate) mod plot;
 pub(crate) mod replay;
-pub(crate) mod steering;
 pub(crate) mod table;
 pub(crate) mod trace;
 pub(crate) mod track;

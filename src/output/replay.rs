@@ -6,9 +6,9 @@ use color_quant::NeuQuant;
 use image::{Rgb, RgbImage};
 
 use super::plot::{Colour, Figure, INK, MUTED, Point, WHITE};
-use super::track::{OBJECT, Plan, RESET, Stint, speed_colour};
+use super::track::{OBJECT, Plan, RESET, STARTING, speed_colour, speed_range};
+use crate::race::{Stint, view};
 use crate::sim::episode::{Ending, Moment};
-use crate::sim::render::Renderer;
 
 const SIZE: [u32; 2] = [400, 160];
 /// Where the camera's view lies.
@@ -31,7 +31,7 @@ impl Palette {
         let pixels: Vec<u8> = views.flat_map(|view| image::DynamicImage::from(view).into_rgba8().into_raw()).collect();
         let mut colours = NeuQuant::new(20, VIEW_COLOURS, &pixels).color_map_rgb().as_chunks().0.to_vec();
         colours.extend((0..GREYS).map(|at| [255 - at * 10; 3]));
-        colours.extend((0..SPEED_SHADES).map(|at| speed_colour(at.into(), f64::from(SPEED_SHADES - 1))));
+        colours.extend((0..SPEED_SHADES).map(|at| speed_colour(at.into(), [0.0, f64::from(SPEED_SHADES - 1)])));
         colours.extend([RESET, INK, OBJECT]);
         colours.resize(usize::from(TRANSPARENT) + 1, WHITE);
         Self { colours, nearest: vec![None; 1 << 18] }
@@ -65,16 +65,9 @@ pub(crate) fn gif(checkpoint: &str, stint: &Stint) -> Option<Vec<u8>> {
     let mut laps: Vec<_> = stint.laps.iter().collect();
     laps.sort_by_key(|(lap, _)| (lap.resets, lap.steps));
     let (lap, steps) = laps.get(laps.len().checked_sub(1)? / 2)?;
-    let (scenario, mut renderer) = (stint.scenario, Renderer::default());
-    let (episode, floor_m) = (lap.episode(scenario), scenario.world.floor_m);
-    let mut view = |[before, _]: &[Moment; 2]| {
-        let camera = episode.camera(floor_m);
-        let mut image =
-            renderer.draw(&scenario.world.stage, &scenario.props.placed(&before.things), &camera, before.pose).image();
-        episode.conditions.lens.iter().for_each(|lens| lens.apply_to(&mut image, &camera, before.pose, floor_m));
-        image
-    };
-    let mut palette = Palette::new(steps.iter().step_by(steps.len().div_ceil(8).max(1)).map(&mut view));
+    let (scenario, episode) = (stint.scenario, lap.episode(stint.scenario));
+    let view = |[before, _]: &[Moment; 2]| view(scenario, &episode, before);
+    let mut palette = Palette::new(steps.iter().step_by(steps.len().div_ceil(8).max(1)).map(view));
 
     let mut figure = Figure::new(SIZE[0].into(), SIZE[1].into());
     let seconds = lap.seconds(scenario);
@@ -82,16 +75,19 @@ pub(crate) fn gif(checkpoint: &str, stint: &Stint) -> Option<Vec<u8>> {
     let heading = format!("{checkpoint}: {seconds:.1} s, {}{unfinished}", crate::count(lap.resets as usize, "reset"));
     figure.fitted_text([8.0, 10.0], &heading, 13.0, INK, 384.0);
     figure.fitted_text([8.0, 23.0], &stint.title(), 12.0, MUTED, 384.0);
-    let plan = Plan::fit(stint.route(), [[176.0, 32.0], [392.0, 152.0]]);
-    plan.draw_road(&mut figure, stint.route());
+    let plan = Plan::fit(&scenario.route, [[176.0, 32.0], [392.0, 152.0]]);
+    plan.draw_road(&mut figure, &scenario.route);
     steps[0][0].things.iter().filter(|thing| !thing.drives).for_each(|thing| plan.draw_thing(&mut figure, thing, 1.0));
     let mut map: Vec<u8> = figure.image().pixels().map(|&Rgb(colour)| palette.index(colour)).collect();
 
     let (mut bytes, [width, height]) = (Vec::new(), SIZE.map(|size| size as u16));
     let mut encoder = gif::Encoder::new(&mut bytes, width, height, palette.colours.as_flattened()).ok()?;
     encoder.set_repeat(gif::Repeat::Infinite).ok()?;
-    let (skip, top_speed, mut shown) =
-        (steps.len().div_ceil(MAX_FRAMES).max(1), stint.top_speed(), vec![TRANSPARENT; map.len()]);
+    let (skip, speeds, mut shown) = (
+        steps.len().div_ceil(MAX_FRAMES).max(1),
+        speed_range(std::slice::from_ref(stint)),
+        vec![TRANSPARENT; map.len()],
+    );
     for (number, some) in steps.chunks(skip).enumerate() {
         let mut canvas = map.clone();
         for (x, y, &Rgb(colour)) in view(&some[0]).enumerate_pixels() {
@@ -101,9 +97,12 @@ pub(crate) fn gif(checkpoint: &str, stint: &Stint) -> Option<Vec<u8>> {
             dot(&mut canvas, plan.at(bot.pose.at), 3, palette.index(OBJECT));
         }
         dot(&mut canvas, plan.at(some[0][0].pose.at), 4, palette.index(INK));
-        for [_, after] in some {
-            let (radius, colour) =
-                if after.fault.is_some() { (3, RESET) } else { (1, speed_colour(after.speed, top_speed)) };
+        for (at, [_, after]) in (number * skip..).zip(some) {
+            let (radius, colour) = match after.fault {
+                Some(_) => (3, RESET),
+                None if lap.is_rolling(at, scenario) => (1, speed_colour(after.speed, speeds)),
+                None => (1, STARTING),
+            };
             dot(&mut map, plan.at(after.pose.at), radius, palette.index(colour));
         }
         // Only what has changed is stored. A GIF counts hundredths of a second, so rounding is carried forward.

@@ -3,13 +3,15 @@
 use glam::DVec2;
 
 use super::plot::{Anchor, Colour, Figure, INK, MUTED, Point, WHITE, ramp};
-use crate::race::{Lap, Scenario, Sheet};
-use crate::sim::episode::{Fault, Moment};
+use crate::race::{Lap, Stint};
+use crate::sim::episode::Fault;
 use crate::sim::route::Route;
 use crate::sim::traffic::Thing;
 
 /// Even in lightness, from slow to fast.
-const SPEEDS: [Colour; 4] = [[68, 1, 84], [49, 104, 142], [53, 183, 121], [222, 205, 30]];
+pub(super) const SPEEDS: [Colour; 4] = [[68, 1, 84], [49, 104, 142], [53, 183, 121], [222, 205, 30]];
+/// A car that is getting up to speed is not in a slow corner.
+pub(super) const STARTING: Colour = [165, 170, 175];
 const ROAD: Colour = [236, 238, 240];
 pub(crate) const RESET: Colour = [213, 40, 20];
 pub(crate) const OBJECT: Colour = [150, 100, 55];
@@ -17,40 +19,23 @@ const WIDTH: f64 = 1000.0;
 /// A path is drawn in pieces of at least this many pixels.
 const PIECE: f64 = 4.0;
 
-/// The laps of one scenario.
-pub(crate) struct Stint<'a> {
-    pub scenario: &'a Scenario,
-    /// Each with its [`Lap::replay`].
-    pub laps: Vec<(&'a Lap, Vec<[Moment; 2]>)>,
+/// The lowest and the highest speed of a car that is up to speed, rounded out to half a metre a second.
+pub(crate) fn speed_range(stints: &[Stint]) -> [f64; 2] {
+    let rolling = |stint: &Stint, lap: &Lap| {
+        Vec::from_iter(
+            (0..lap.trail.len())
+                .filter(|&at| lap.is_rolling(at, stint.scenario))
+                .map(|at| f64::from(lap.trail[at].speed)),
+        )
+    };
+    let speeds =
+        Vec::from_iter(stints.iter().flat_map(|stint| stint.laps.iter().flat_map(move |(lap, _)| rolling(stint, lap))));
+    let low = (2.0 * speeds.iter().copied().reduce(f64::min).unwrap_or(0.0).max(0.0)).floor() / 2.0;
+    [low, (2.0 * speeds.iter().copied().fold(low + 0.5, f64::max)).ceil() / 2.0]
 }
 
-impl<'a> Stint<'a> {
-    pub(crate) fn heats(sheet: &'a Sheet) -> Vec<Self> {
-        let stint = |(scenario, laps): (&'a Scenario, Vec<(usize, &'a Lap)>)| {
-            let trials = laps.chunk_by(|a, b| a.0 == b.0);
-            let replays = trials.flat_map(|trial| Lap::replay(trial.iter().map(|(_, lap)| *lap), scenario));
-            Self { scenario, laps: laps.iter().map(|(_, lap)| *lap).zip(replays).collect() }
-        };
-        sheet.heats().into_iter().map(stint).collect()
-    }
-
-    pub(crate) fn title(&self) -> String {
-        format!("{}, {}, {}", self.scenario.track, self.scenario.way_round(), self.scenario.car.name())
-    }
-
-    pub(crate) fn route(&self) -> &Route {
-        &self.scenario.route
-    }
-
-    /// Rounded up to half a metre a second.
-    pub(crate) fn top_speed(&self) -> f64 {
-        let speeds = self.laps.iter().flat_map(|(_, steps)| steps).map(|[_, after]| after.speed);
-        (speeds.fold(0.5, f64::max) * 2.0).ceil() / 2.0
-    }
-}
-
-pub(crate) fn speed_colour(speed: f64, top_speed: f64) -> Colour {
-    ramp(&SPEEDS, speed / top_speed)
+pub(crate) fn speed_colour(speed: f64, [low, high]: [f64; 2]) -> Colour {
+    ramp(&SPEEDS, (speed - low) / (high - low))
 }
 
 /// Where the floor lies on a figure.
@@ -58,7 +43,8 @@ pub(crate) fn speed_colour(speed: f64, top_speed: f64) -> Colour {
 pub(crate) struct Plan {
     middle: DVec2,
     origin: DVec2,
-    scale: f64,
+    /// For each metre.
+    pub scale: f64,
 }
 
 impl Plan {
@@ -136,15 +122,16 @@ fn draw_things(figure: &mut Figure, plan: &Plan, stint: &Stint) {
     }
 }
 
-fn draw_paths(figure: &mut Figure, plan: &Plan, stint: &Stint, top_speed: f64) {
-    let unbroken = stint.laps.iter().flat_map(|(_, steps)| steps.split_inclusive(|[_, after]| after.fault.is_some()));
-    for steps in unbroken {
-        let mut from = plan.at(steps[0][0].pose.at);
-        for (at, [_, after]) in steps.iter().enumerate() {
-            let to = plan.at(after.pose.at);
-            if DVec2::from(from).distance(to.into()) >= PIECE || at + 1 == steps.len() {
-                figure.line(&[from, to], speed_colour(after.speed, top_speed), 1.8);
-                from = to;
+fn draw_paths(figure: &mut Figure, plan: &Plan, stint: &Stint, speeds: [f64; 2]) {
+    for (lap, steps) in &stint.laps {
+        let mut from = None;
+        for (at, [before, after]) in steps.iter().enumerate() {
+            let (start, to) = (*from.get_or_insert(plan.at(before.pose.at)), plan.at(after.pose.at));
+            if DVec2::from(start).distance(to.into()) >= PIECE || after.fault.is_some() || at + 1 == steps.len() {
+                let colour =
+                    if lap.is_rolling(at, stint.scenario) { speed_colour(after.speed, speeds) } else { STARTING };
+                figure.line(&[start, to], colour, 1.8);
+                from = None;
             }
         }
     }
@@ -155,18 +142,20 @@ fn draw_paths(figure: &mut Figure, plan: &Plan, stint: &Stint, top_speed: f64) {
 
 /// A panel for each stint.
 pub(crate) fn maps(checkpoint: &str, stints: &[Stint]) -> Figure {
-    let top_speed = stints.iter().map(Stint::top_speed).fold(0.5, f64::max);
+    let speeds @ [low, high] = speed_range(stints);
     let mut figure = Figure::new(WIDTH, 0.0);
     figure.fitted_text([20.0, 28.0], checkpoint, 24.0, INK, WIDTH - 460.0);
-    figure.text([WIDTH - 360.0, 28.0], "0", 15.0, INK, Anchor::End);
+    figure.text([WIDTH - 360.0, 28.0], &low.to_string(), 15.0, INK, Anchor::End);
     for at in 0..60 {
         let left = WIDTH - 352.0 + 3.0 * f64::from(at);
-        figure.rectangle([left, 22.0], [left + 3.0, 34.0], speed_colour(f64::from(at), 59.0));
+        figure.rectangle([left, 22.0], [left + 3.0, 34.0], speed_colour(f64::from(at), [0.0, 59.0]));
     }
-    figure.text([WIDTH - 164.0, 28.0], &format!("{top_speed} m/s"), 15.0, INK, Anchor::Start);
+    figure.text([WIDTH - 164.0, 28.0], &format!("{high} m/s"), 15.0, INK, Anchor::Start);
     cross(&mut figure, [WIDTH - 72.0, 28.0]);
     figure.text([WIDTH - 60.0, 28.0], "reset", 15.0, INK, Anchor::Start);
 
+    figure.line(&[[20.0, 52.0], [44.0, 52.0]], STARTING, 1.8);
+    figure.text([52.0, 52.0], "getting up to speed", 15.0, INK, Anchor::Start);
     let has_objects = stints.iter().any(|stint| stint.scenario.traffic.has_objects());
     if has_objects {
         figure.rectangle([WIDTH - 352.0, 46.0], [WIDTH - 336.0, 58.0], OBJECT);
@@ -176,21 +165,22 @@ pub(crate) fn maps(checkpoint: &str, stints: &[Stint]) -> Figure {
     }
 
     let columns = [1, 2, 2, 2, 2, 3, 3].get(stints.len()).map_or(4, |&columns| stints.len().clamp(1, columns));
-    let (width, mut top) = ((WIDTH - 20.0) / columns as f64, if has_objects { 72.0 } else { 56.0 });
+    let (width, mut top) = ((WIDTH - 20.0) / columns as f64, 72.0);
     for row in stints.chunks(columns) {
         let shape = |stint: &Stint| {
-            let [low, high] = stint.route().bounds();
+            let [low, high] = stint.scenario.route.bounds();
             ((high.y - low.y + 0.5) / (high.x - low.x + 0.5)).min(0.9)
         };
         let height = (width - 20.0) * row.iter().map(shape).fold(0.0, f64::max);
         for (column, stint) in row.iter().enumerate() {
             let left = 20.0 + column as f64 * width;
             figure.fitted_text([left, top + 10.0], &stint.title(), 16.0, MUTED, width - 20.0);
-            let plan = Plan::fit(stint.route(), [[left, top + 22.0], [left + width - 20.0, top + 22.0 + height]]);
-            plan.draw_road(&mut figure, stint.route());
+            let plan =
+                Plan::fit(&stint.scenario.route, [[left, top + 22.0], [left + width - 20.0, top + 22.0 + height]]);
+            plan.draw_road(&mut figure, &stint.scenario.route);
             draw_things(&mut figure, &plan, stint);
-            draw_paths(&mut figure, &plan, stint, top_speed);
-            plan.draw_arrow(&mut figure, stint.route());
+            draw_paths(&mut figure, &plan, stint, speeds);
+            plan.draw_arrow(&mut figure, &stint.scenario.route);
         }
         top += height + 34.0;
     }

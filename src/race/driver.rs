@@ -2,13 +2,10 @@
 
 use rayon::prelude::*;
 
-use super::{Chosen, Ending, Incident, Lap, Scenario, Start, drivable};
+use super::{Chosen, Ending, Incident, Lap, Scenario, Senses, Start, TrailPoint, drivable};
 use crate::Result;
-use crate::model::{Engine, LIDAR_RAYS, Model, Observation, Policy};
-use crate::policy::CameraFormat;
-use crate::sim::camera::{Camera, STEREO_OFFSET_M};
+use crate::model::{Engine, Model, Policy};
 use crate::sim::episode::Episode;
-use crate::sim::render::Renderer;
 use crate::sim::vehicle::Body;
 
 struct Racer<'a> {
@@ -19,33 +16,20 @@ struct Racer<'a> {
     episode: Episode<'a>,
     chosen: Vec<Chosen>,
     incidents: Vec<Incident>,
-    /// For each eye.
-    greys: Vec<Vec<f32>>,
-    lidar_m: Option<[f32; LIDAR_RAYS]>,
+    trail: Vec<TrailPoint>,
+    senses: Senses,
 }
 
 impl Racer<'_> {
-    fn look(&mut self, format: &CameraFormat, has_lidar: bool) {
-        // One for each thread, so that its buffers stay in that core's cache.
-        thread_local!(static RENDERER: std::cell::RefCell<Renderer> = Default::default());
-        let (world, pose, stereo) = (&self.scenario.world, self.episode.pose(), self.greys.len() == 2);
-        let offsets = if stereo { [STEREO_OFFSET_M, -STEREO_OFFSET_M] } else { [0.0; 2] };
-        let props = self.scenario.props.placed(&self.episode.objects.things);
-        for (grey, left_m) in self.greys.iter_mut().zip(offsets) {
-            let camera =
-                Camera { width: format.width, height: format.height, left_m, ..self.episode.camera(world.floor_m) };
-            RENDERER.with_borrow_mut(|renderer| renderer.draw(&world.stage, &props, &camera, pose).grey(stereo, grey));
-            self.episode.conditions.lens.iter().for_each(|lens| lens.apply(grey, &camera, pose, world.floor_m));
-        }
-        self.lidar_m = has_lidar.then(|| world.walls.scan(&props, pose));
+    fn look(&mut self) {
+        self.senses.look(self.scenario, &self.episode, self.episode.pose(), &self.episode.objects.things);
     }
 
-    fn observation(&self) -> Observation<'_> {
-        Observation {
-            grey: &self.greys[0],
-            right_eye: self.greys.get(1).map(Vec::as_slice),
-            lidar_m: self.lidar_m.as_ref(),
-        }
+    fn drive(&mut self, chosen: Chosen) {
+        let (after, step) = (chosen.drive(&mut self.episode), self.episode.steps);
+        self.incidents.extend(after.fault.map(|fault| Incident { fault, step, at: after.nose().into() }));
+        self.trail.push(TrailPoint { along_m: after.along_m as f32, speed: after.speed as f32 });
+        self.chosen.push(chosen);
     }
 
     /// Adds its lap to `laps` if that has ended. Whether its trial is over, as it also is with a lap that is not finished.
@@ -64,6 +48,7 @@ impl Racer<'_> {
             ending,
             metadata_version,
             chosen,
+            trail: std::mem::take(&mut self.trail).into(),
         });
         self.episode.begin_next_lap();
         Some(laps.len() == self.scenario.rules.format.laps() || ending != Ending::Finished)
@@ -86,7 +71,6 @@ pub(super) fn drive(
         model.binding.spec.heads.iter_mut().for_each(|head| *head = head.as_on_the_car());
     }
     let (version, mut policy) = (metadata.version, Policy::new(&model, Engine::Auto, threads)?);
-    let (format, has_lidar) = (&model.binding.spec.observation, !model.binding.lidars.is_empty());
     let mut waiting = trials.iter().enumerate().map(|(number, (scenario, start))| Racer {
         number,
         scenario,
@@ -94,8 +78,8 @@ pub(super) fn drive(
         episode: scenario.episode(*start, Body::of(version)),
         chosen: Vec::new(),
         incidents: Vec::new(),
-        greys: vec![vec![0.0; format.values()]; model.binding.camera.eyes],
-        lidar_m: None,
+        trail: Vec::new(),
+        senses: Senses::of(&model),
     });
     policy.on_its_threads(|policy| {
         let (mut racers, mut laps) = (Vec::new(), vec![Vec::new(); trials.len()]);
@@ -104,13 +88,10 @@ pub(super) fn drive(
             if racers.is_empty() {
                 return Ok(laps);
             }
-            racers.par_iter_mut().with_max_len(1).for_each(|racer| racer.look(format, has_lidar));
-            let decisions = policy.act(&racers.iter().map(Racer::observation).collect::<Vec<_>>())?;
+            racers.par_iter_mut().with_max_len(1).for_each(Racer::look);
+            let decisions = policy.act(&racers.iter().map(|racer| racer.senses.observation()).collect::<Vec<_>>())?;
             for (racer, decision) in racers.iter_mut().zip(decisions) {
-                let chosen = racer.scenario.rules.action(&decision, &metadata.space);
-                let (after, step) = (chosen.drive(&mut racer.episode), racer.episode.steps);
-                racer.incidents.extend(after.fault.map(|fault| Incident { fault, step, at: after.nose().into() }));
-                racer.chosen.push(chosen);
+                racer.drive(racer.scenario.rules.action(&decision, &metadata.space));
             }
             racers.retain_mut(|racer| {
                 racer.finish_lap(&mut laps[racer.number], version).inspect(|_| lap_done()) != Some(true)

@@ -4,12 +4,14 @@ use std::collections::BTreeMap;
 
 use super::sheet::KnownLaps;
 use super::{Condition, Entrant, Events, Format, Rules, Scenario, Schedule, Sheet, contenders, race};
+use crate::progress::Silent;
 use crate::{Result, distinct};
 
 /// How many of the heats' best go on at every speed.
 const LEADERS: usize = 3;
 /// Single laps under each condition alone.
 const LAPS_PER_CONDITION: usize = 20;
+const LAPS_PER_OTHER_SPEED: usize = 4;
 
 /// The laps of an entrant that earlier races have driven in these scenarios.
 pub(crate) type Recall<'a> = &'a mut dyn FnMut(&Entrant, &[Scenario]) -> KnownLaps;
@@ -102,4 +104,15 @@ fn one_at_a_time(winner: &Entrant, sheet: &Sheet, recall: Recall, events: &dyn E
     let schedule = Schedule { starts: LAPS_PER_CONDITION.div_ceil(scenarios.len()), gives_up: false, budget: Some(0) };
     let known = each.iter().map(|own| recall(winner, own)).collect();
     race(&vec![winner.clone(); each.len()], &each.each_ref().map(Vec::as_slice), &schedule, known, events)
+}
+
+/// A few single laps by `entrant` well below and a little above the speed of its `sheet`. None if its file is gone.
+pub(crate) fn at_other_speeds(entrant: &Entrant, sheet: &Sheet) -> Vec<Sheet> {
+    let at = |factor: f64| {
+        under(&sheet.scenarios, |rules| Rules { format: Format::Mean, speed: rules.speed * factor, ..rules })
+    };
+    let (each, starts) = ([0.6, 0.8, 1.15].map(at), LAPS_PER_OTHER_SPEED.div_ceil(sheet.scenarios.len()));
+    let (schedule, known) = (Schedule { starts, gives_up: false, budget: Some(0) }, vec![KnownLaps::new(); each.len()]);
+    race(&vec![entrant.clone(); each.len()], &each.each_ref().map(Vec::as_slice), &schedule, known, &Silent)
+        .unwrap_or_default()
 }

@@ -11,6 +11,9 @@ use crate::sim::vehicle::Body;
 /// A lap that runs out of time is charged as if it had covered at least this share.
 const LEAST_COVERED: f64 = 0.1;
 
+/// After a standing start or a reset, a car is getting up to speed for this many steps.
+pub(super) const GETTING_GOING: usize = 15;
+
 /// Where a trial begins.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Start {
@@ -50,6 +53,22 @@ pub struct Incident {
     pub at: [f64; 2],
 }
 
+/// Where a step left the car.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct TrailPoint {
+    /// How far its nose is from the start line, along the centre line. It goes on rising past the line.
+    pub along_m: f32,
+    /// In m/s.
+    pub speed: f32,
+}
+
+impl TrailPoint {
+    /// How far round it is.
+    pub(crate) fn place_m(self, scenario: &Scenario) -> f64 {
+        f64::from(self.along_m).rem_euclid(scenario.route.centre.length())
+    }
+}
+
 /// What happened in one lap.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Lap {
@@ -70,6 +89,8 @@ pub struct Lap {
     pub(super) metadata_version: f64,
     /// The car's motion follows from these and its start, so the lap can be replayed without the network.
     pub chosen: Arc<[Chosen]>,
+    /// One for each of those.
+    pub trail: Arc<[TrailPoint]>,
 }
 
 impl Lap {
@@ -112,29 +133,40 @@ impl Lap {
         scenario.episode(self.start, Body::of(self.metadata_version))
     }
 
-    /// For each step of each lap of a trial, where the car stood when its frame was taken, and where the step left it.
-    pub(crate) fn replay<'a>(trial: impl Iterator<Item = &'a Self>, scenario: &Scenario) -> Vec<Vec<[Moment; 2]>> {
-        let mut episode = None;
-        let replay = |lap: &Self| {
-            let episode = episode.get_or_insert_with(|| lap.episode(scenario));
-            let steps = lap.chosen.iter().map(|chosen| [episode.now(), chosen.drive(episode)]).collect();
-            episode.begin_next_lap();
-            steps
-        };
-        trial.map(replay).collect()
+    /// Whether it goes on from the lap before without a stop.
+    pub(crate) fn is_flying(&self, scenario: &Scenario) -> bool {
+        self.number > 0 && scenario.route.closed
+    }
+
+    /// Whether the car is up to speed at a step, counted from 0.
+    pub(crate) fn is_rolling(&self, step: usize, scenario: &Scenario) -> bool {
+        let resets = self.reset_for().map(|reset| reset.step as usize);
+        let mut starts = resets.chain((!self.is_flying(scenario)).then_some(0));
+        !starts.any(|start| (start..start + GETTING_GOING).contains(&step))
     }
 }
 
 #[cfg(test)]
-mod tests {
+pub(super) mod tests {
     use super::*;
     use crate::race::{Boxes, Traffic, Worlds};
     use crate::sim::{vehicle::Car, world::Track};
 
-    fn lap(faults: &[Fault], ending: Ending) -> Lap {
+    pub(in crate::race) fn lap(faults: &[Fault], ending: Ending) -> Lap {
         let (start, chosen) = (Start { reverse: false, fraction: 0.0, trial: 0 }, Arc::default());
         let (resets, incidents) = (2, faults.iter().map(|&fault| Incident { fault, step: 1, at: [0.0; 2] }).collect());
-        Lap { start, number: 0, steps: 150, resets, incidents, progress: 0.0, ending, metadata_version: 3.0, chosen }
+        Lap {
+            start,
+            number: 0,
+            steps: 150,
+            resets,
+            incidents,
+            progress: 0.0,
+            ending,
+            metadata_version: 3.0,
+            chosen,
+            trail: Arc::default(),
+        }
     }
 
     #[test]

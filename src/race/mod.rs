@@ -3,29 +3,39 @@
 //! Known laps only save work. The schedule is always followed from its start, and only the laps that it asks for
 //! count, so the same entrants give the same winner whatever was driven before.
 
+mod coaching;
 mod driver;
 mod entrant;
 mod ladder;
 mod lap;
+mod params;
 mod rules;
+mod saved;
 mod scenario;
 mod schedule;
 mod scores;
+mod senses;
 mod sheet;
 mod standings;
+mod stint;
 
+pub(crate) use self::coaching::{coaching, steering_text, worst_spot};
 pub use self::entrant::Entrant;
 pub(crate) use self::entrant::{Loader, drivable};
-pub(crate) use self::ladder::{race_at_speeds, under};
-pub use self::lap::{Chosen, Incident, Lap, Start};
+pub(crate) use self::ladder::{at_other_speeds, race_at_speeds, under};
+pub use self::lap::{Chosen, Incident, Lap, Start, TrailPoint};
+pub(crate) use self::params::Params;
 pub(crate) use self::rules::extremes;
 pub use self::rules::{Format, Rules};
+pub(crate) use self::saved::SavedSheet;
 pub use self::scenario::Scenario;
 pub(crate) use self::scenario::Worlds;
 pub use self::schedule::{Round, Schedule, Stage};
+pub(crate) use self::senses::{Senses, view};
 pub use self::sheet::{KnownLaps, Sheet};
 pub(crate) use self::standings::NEGLIGIBLE;
 pub use self::standings::Standings;
+pub(crate) use self::stint::{Row, Stint};
 use crate::metrics::times::Times;
 use crate::progress::{Observer, Silent};
 pub use crate::sim::conditions::Condition;
@@ -67,7 +77,9 @@ pub fn race(
     known: Vec<KnownLaps>,
     events: &dyn Events,
 ) -> Result<Vec<Sheet>> {
-    let sheet = |((entrant, scenarios), known)| Sheet::new(entrant, scenarios, schedule.starts, known);
+    let sheet = |((entrant, scenarios), known): ((&Entrant, _), _)| {
+        Sheet::new(entrant.controls, entrant.loader.is_some(), scenarios, schedule.starts, known)
+    };
     let mut sheets: Vec<Sheet> = entrants.iter().zip(scenarios.iter().copied()).zip(known).map(sheet).collect();
     let mut announced = None;
     while let Some(round) = schedule.next(&contenders(&sheets)) {

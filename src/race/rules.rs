@@ -63,7 +63,7 @@ impl TryFrom<String> for Format {
 }
 
 /// How a scenario is raced.
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Rules {
     /// What counts.
     pub format: Format,

@@ -16,7 +16,7 @@ use crate::sim::route::{Line, Route};
 use crate::sim::scenery::Generation;
 use crate::sim::traffic::{Kind, Traffic};
 use crate::sim::vehicle::{Body, Car};
-use crate::sim::world::{Catalogue, Track};
+use crate::sim::world::{Address, Catalogue, Track};
 use crate::sim::{self, World};
 
 /// No lap that is finished comes near this many resets, though a race may allow more.
@@ -27,6 +27,8 @@ const MOST_CHARGED_RESETS: u32 = 1000;
 pub struct Scenario {
     /// The track's name.
     pub track: String,
+    /// How to find it again.
+    pub(super) address: Address,
     /// It also sets the lighting.
     pub car: Car,
     /// Whether it goes against the route's order.
@@ -136,6 +138,7 @@ impl Worlds {
             (Arc::new(route.waypoints(car.generation())), Default::default());
         let scenario = Scenario {
             track,
+            address: Address::default(),
             car,
             reverse,
             penalty_s,
@@ -166,6 +169,7 @@ impl Worlds {
             self.props.insert(key.clone(), (Arc::new(props), hash));
         }
         let ((props, props_hash), rules) = (self.props[&key].clone(), empty.rules);
-        Ok(Scenario { traffic: Arc::new(traffic), props, props_hash, ..empty }.under(rules))
+        Ok(Scenario { address: catalogue.address(track), traffic: Arc::new(traffic), props, props_hash, ..empty }
+            .under(rules))
     }
 }

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::ops::Range;
 
-use super::{Entrant, Format, Lap, Rules, Scenario, Start};
+use super::{Format, Lap, Rules, Scenario, Start};
 use crate::metrics::mean;
 use crate::metrics::times::Times;
 use crate::{Error, Result};
@@ -24,6 +24,8 @@ pub struct Sheet {
     pub other_speeds: Vec<Self>,
     /// For the winner of a physical race, its laps under each condition alone.
     pub conditions: Vec<Self>,
+    /// Its entrant's.
+    pub(super) controls: u64,
     has_file: bool,
     pub(super) scenarios: Vec<Scenario>,
     /// Trials in the heats.
@@ -62,7 +64,7 @@ fn result(laps: &[Lap], scenario: &Scenario) -> f64 {
 }
 
 impl Sheet {
-    pub(super) fn new(entrant: &Entrant, scenarios: &[Scenario], starts: usize, known: KnownLaps) -> Self {
+    pub(super) fn new(controls: u64, has_file: bool, scenarios: &[Scenario], starts: usize, known: KnownLaps) -> Self {
         let reset_s = RESTART_S + scenarios.iter().map(Scenario::worst_penalty_s).fold(0.0, f64::max);
         let laps = scenarios.first().map_or(1, |scenario| scenario.rules.format.laps());
         Self {
@@ -70,7 +72,8 @@ impl Sheet {
             times: Times::new(scenarios.len(), reset_s).of_drives(laps),
             other_speeds: Vec::new(),
             conditions: Vec::new(),
-            has_file: entrant.loader.is_some(),
+            controls,
+            has_file,
             scenarios: scenarios.into(),
             starts,
             drives: Vec::new(),
@@ -102,7 +105,30 @@ impl Sheet {
         self.drives().flat_map(|(scenario, laps)| laps.iter().map(move |lap| (scenario, lap)))
     }
 
-    pub(super) fn drives(&self) -> impl Iterator<Item = (&Scenario, &[Lap])> {
+    /// This sheet, and those of its other speeds and of its conditions.
+    pub(crate) fn with_the_rest(&self) -> impl Iterator<Item = &Self> {
+        self.at_each_speed().chain(&self.conditions)
+    }
+
+    pub(crate) fn scenarios(&self) -> &[Scenario] {
+        &self.scenarios
+    }
+
+    /// Its scenario on the same track and the same way round as `other`, and in the same car if it has one.
+    pub(crate) fn like(&self, other: &Scenario) -> Option<&Scenario> {
+        let alike = self.scenarios.iter().filter(|own| (&own.track, own.reverse) == (&other.track, other.reverse));
+        alike.min_by_key(|own| own.car != other.car)
+    }
+
+    /// Each trial's laps there.
+    pub(crate) fn drives_like(&self, other: &Scenario) -> impl Iterator<Item = &[Lap]> + use<'_> {
+        let own = self.like(other);
+        self.drives()
+            .filter(move |(scenario, _)| own.is_some_and(|own| std::ptr::eq(own, *scenario)))
+            .map(|(_, laps)| laps)
+    }
+
+    pub(crate) fn drives(&self) -> impl Iterator<Item = (&Scenario, &[Lap])> {
         self.scenarios.iter().cycle().zip(self.drives.iter().map(Vec::as_slice))
     }
 

@@ -85,7 +85,6 @@ fn convert(old: OldRun) -> Option<SavedRun> {
         trainer: old.simulated,
         may_continue: None,
         settings: Default::default(),
-        picks: Vec::new(),
         training: None,
     })
 }

@@ -1,6 +1,6 @@
 //! Each checkpoint's laps, filed by its bytes, its actions, the track, the car and the simulator's version.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use super::{ResultsFolder, record_file};
 use crate::Result;
@@ -9,9 +9,19 @@ use crate::race::{Entrant, KnownLaps, Lap, Scenario};
 const LAPS: &str = "laps";
 const PICTURES: &str = "pictures";
 
+fn laps_path(state: &Path, course: &str, controls: u64, fingerprint: &str) -> PathBuf {
+    state.join(LAPS).join(format!("{course}-{controls:016x}")).join(fingerprint)
+}
+
+/// From the results folder that holds the summary in `table`. Nothing is written.
+pub(crate) fn saved_laps(table: &Path, course: &str, controls: u64, fingerprint: &str) -> Result<Vec<Lap>> {
+    let state = super::records::results_above(table).unwrap_or(table.into()).join(crate::files::RESULTS_MARKER);
+    Ok(record_file::read(&laps_path(&state, course, controls, fingerprint))?.unwrap_or_default())
+}
+
 impl ResultsFolder {
     fn laps_path(&self, entrant: &Entrant, course: &str) -> PathBuf {
-        self.state().join(LAPS).join(format!("{course}-{:016x}", entrant.controls)).join(&entrant.fingerprint)
+        laps_path(&self.state(), course, entrant.controls, &entrant.fingerprint)
     }
 
     /// A record that is damaged gets a sentence in `notes`.

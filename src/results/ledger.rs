@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
-use crate::metrics::summary::{OtherPick, Row};
+use crate::metrics::summary::Row;
 use crate::model::{Engine, Model, Setup};
 use crate::source::RunSettings;
 use crate::source::trainer::TrainerLog;
@@ -74,9 +74,6 @@ pub(crate) struct SavedRun {
     /// What its own files said of its race, when they were last seen.
     #[serde(default)]
     pub settings: RunSettings,
-    /// The last winner on known tracks, and the last all-rounder.
-    #[serde(default)]
-    pub picks: Vec<OtherPick>,
     #[serde(default)]
     pub training: Option<Training>,
 }

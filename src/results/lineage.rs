@@ -260,7 +260,6 @@ impl Ledger {
             trainer: Default::default(),
             may_continue,
             settings: Default::default(),
-            picks: Vec::new(),
             training: None,
         }
     }
@@ -336,7 +335,7 @@ impl Ledger {
         let shown = &mut self.runs[last - 1];
         other.checkpoints.iter().for_each(|checkpoint| shown.insert(checkpoint));
         shown.places.extend(other.places);
-        (shown.settings, shown.picks, shown.training) = (other.settings, other.picks, other.training);
+        (shown.settings, shown.training) = (other.settings, other.training);
         (shown.id, shown.may_continue, shown.trainer) = (other.id, other.may_continue, other.trainer);
         Ok(())
     }

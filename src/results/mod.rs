@@ -25,10 +25,11 @@ mod views;
 pub(crate) use self::contents::{FramesUsed, Subject};
 pub use self::folder::ResultsFolder;
 pub(crate) use self::folder::Snapshot;
+pub(crate) use self::lap_records::saved_laps;
 pub(crate) use self::ledger::{SavedCheckpoint, SavedRun, Training};
 pub(crate) use self::lineage::Listing;
 pub(crate) use self::publish::{StillsTables, Tables};
-pub(crate) use self::records::{StillsRecords, saved_predictions};
+pub(crate) use self::records::{StillsRecords, saved_predictions, scored_frames};
 pub(crate) use self::views::is_folder_of_copies;
 
 /// The names in a results folder.
@@ -50,6 +51,8 @@ pub(crate) mod names {
     pub(crate) const CONDITIONS: &str = "conditions.csv";
     pub(crate) const REPORT: &str = "report.html";
     pub(crate) const REPLAY: &str = "replay.gif";
+    /// Lists the laps that a report draws.
+    pub(crate) const FIELD: &str = ".laps.json";
     /// A track map for each leader.
     pub(crate) const MAPS: &str = "maps";
     pub(crate) const TRACES: &str = "traces";

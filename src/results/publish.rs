@@ -19,6 +19,7 @@ use crate::output::csv::{self, PredictionRows};
 use crate::output::{plot, png};
 use crate::policy::Predictions;
 use crate::race::Sheet;
+use crate::reward::Reward;
 use crate::{Error, Result};
 
 const MANIFEST: &str = "published.json";
@@ -50,6 +51,8 @@ pub(crate) struct Tables<'a> {
     pub stills: Option<StillsTables<'a>>,
     /// One for each row, or none.
     pub sheets: &'a [&'a Sheet],
+    /// It has been run on all their laps, unless it failed.
+    pub reward: Option<&'a Reward>,
     /// Maps, a replay and traces, each with its path.
     pub extras: Vec<(String, Vec<u8>)>,
 }
@@ -230,14 +233,13 @@ impl ResultsFolder {
             names::GROUPS => details().any(|detail| !detail.groups.is_empty()),
             names::STRESS | names::STRESS_PLOT => details().any(|detail| !detail.stress.is_empty()),
             names::PREDICTIONS => tables.stills.is_some(),
-            names::PLOT => summary.run.id != RunInfo::LEAGUE,
             names::LAPS | names::RESETS => summary.race.is_some(),
             names::OBJECTS => summary.race.as_ref().is_some_and(|race| race.traffic.has_objects()),
             names::FINAL => tables.sheets.iter().any(|sheet| !sheet.final_laps().is_empty()),
             names::SPEEDS => summary.details.iter().any(|saved| !saved.speeds.is_empty()),
             names::CONDITIONS => !summary.conditions().is_empty(),
             names::TRACKS => summary.details.iter().any(|saved| !saved.tracks.is_empty()),
-            names::SUMMARY | names::SCORES => true,
+            names::SUMMARY | names::SCORES | names::PLOT => true,
             _ => extra.is_some(),
         };
         if !wanted {
@@ -261,10 +263,12 @@ impl ResultsFolder {
             names::STRESS_PLOT => {
                 plot::stress(summary, plot::WIDE).map_or(Ok(()), |figure| file.write_all(&png(&figure.image())))
             }
-            names::LAPS => csv::laps(file, summary, tables.sheets.iter().map(|sheet| sheet.all_heats())),
+            names::LAPS => csv::laps(file, summary, tables.reward, tables.sheets.iter().map(|sheet| sheet.all_heats())),
             names::RESETS => csv::resets(file, summary, tables.sheets),
             names::OBJECTS => csv::objects(file, tables.sheets),
-            names::FINAL => csv::laps(file, summary, tables.sheets.iter().map(|sheet| sheet.final_laps())),
+            names::FINAL => {
+                csv::laps(file, summary, tables.reward, tables.sheets.iter().map(|sheet| sheet.final_laps()))
+            }
             names::SCORES => csv::scores(file, summary),
             _ => file.write_all(extra.unwrap_or_default()),
         };

@@ -3,7 +3,7 @@
 //! Outputs are filed by the checkpoint's bytes, by how it was fed and by the pixels that it saw. Names, labels and
 //! the meaning of actions play no part, so changing those loses nothing.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
@@ -95,6 +95,20 @@ impl StillsRecords {
     }
 }
 
+/// The results folder that holds the summary in `table`, which may have been set aside.
+pub(super) fn results_above(table: &Path) -> Option<PathBuf> {
+    files::resolve(table).ancestors().take(3).find(|folder| folder.join(RESULTS_MARKER).exists()).map(Path::to_owned)
+}
+
+/// Of the sets of frames that these checkpoints have all seen, the hashes of the one that has most of `hashes`.
+pub(crate) fn scored_frames(table: &Path, fingerprints: &[&str], hashes: &[u64]) -> HashSet<u64> {
+    let sets = results_above(table).map(|results| files::children(&results.join(RESULTS_MARKER).join(FOLDER)));
+    let seen = sets.into_iter().flatten().filter(|set| fingerprints.iter().all(|name| set.join(name).exists()));
+    let sets =
+        seen.filter_map(|set| Some(HashSet::from_iter(record_file::read::<Index>(&set.join(INDEX)).ok()??.hashes)));
+    sets.max_by_key(|set| hashes.iter().filter(|hash| set.contains(hash)).count()).unwrap_or_default()
+}
+
 /// Each of these checkpoints' saved outputs on the frames with these hashes, and what the outputs mean. `table` is
 /// the folder of a summary, which may have been set aside. Nothing is written.
 pub(crate) fn saved_predictions(
@@ -103,8 +117,7 @@ pub(crate) fn saved_predictions(
     fingerprints: &[&str],
     hashes: &[u64],
 ) -> Option<(Setup, Vec<Predictions>)> {
-    let results =
-        files::resolve(table).ancestors().take(3).find(|folder| folder.join(RESULTS_MARKER).exists())?.to_owned();
+    let results = results_above(table)?;
     let setup = read_ledger(&results).ok()?.runs.into_iter().find(|run| run.id == run_id)?.setup;
     let records = StillsRecords::search(&results.join(RESULTS_MARKER), &setup.wiring, hashes);
     let found = fingerprints.iter().map(|fingerprint| Some(records.find(fingerprint).ok()??.predictions()));

@@ -5,12 +5,12 @@ use std::path::PathBuf;
 use super::copy::lock;
 use super::evaluate::Located;
 use super::identify::Look;
-use super::lap_files::{lap_files, live_report};
+use super::lap_files::Laps;
 use super::plan::Plan;
 use super::summarise::{Entry, Raced, summarise};
-use super::{Outcome, Session};
+use super::{Observer, Outcome, Session, saved_laps};
 use crate::metrics::plateau::Plateau;
-use crate::metrics::summary::{Failure, OtherPick, Row, RunInfo, Summary};
+use crate::metrics::summary::{Failure, Row, RunInfo, Summary};
 use crate::model::Setup;
 use crate::output::csv::PredictionRows;
 use crate::race::Sheet;
@@ -36,16 +36,18 @@ impl Session {
         &mut self,
         look: Option<&Look>,
         findings: &mut Findings,
+        observer: &dyn Observer,
         outcome: &mut Outcome,
     ) -> Result<Option<Summary>> {
         let Some(run) = self.commit(look, findings, outcome)? else { return Ok(None) };
         let has_report = findings.side_table.is_none() && (self.watching.is_some() || self.folder.has_report());
+        let space = &findings.setup.spec.heads[findings.setup.spec.steering()].space;
         let (entries, outputs): (Vec<Entry>, Vec<_>) = (findings.field.iter().enumerate())
             .map(|(at, one)| {
                 let outputs =
                     self.stills.as_ref().and_then(|stills| stills.saved(&one.saved.name, &one.saved.fingerprint));
                 let sheet = findings.race.as_ref().map(|(_, sheets)| &sheets[at]);
-                (Entry { row: run.row(&one.saved), is_available: one.is_available(), sheet }, outputs)
+                (Entry { row: run.row(&one.saved), is_available: one.is_available(), sheet, space }, outputs)
             })
             .filter(|(entry, outputs)| outputs.is_some() || entry.has_laps())
             .unzip();
@@ -55,8 +57,6 @@ impl Session {
             notes: &plan.notes,
         });
         let failed: Vec<Failure> = outcome.failed.iter().map(Failure::of).collect();
-        let other_pick =
-            run.picks.iter().find(|other| raced.as_ref().is_some_and(|raced| !raced.race.asks_as(&other.race)));
 
         let (job, within) = (&self.job, findings.side_table.clone().unwrap_or_default());
         let rows = Vec::from_iter(entries.iter().map(|entry| {
@@ -69,23 +69,21 @@ impl Session {
         let digest = files::digest(&(
             (env!("CARGO_PKG_VERSION"), job.engine.name(), job.settings, &findings.notes, &failed),
             (&run.id, &run.name, &run.location, run.trainer.findings(), &findings.setup, rows, outputs),
-            (&raced, other_pick, job.laps.traces, findings.plateau, has_report),
+            (&raced, job.laps.reward.is_some(), job.laps.traces, findings.plateau, has_report),
             self.stills.as_ref().map(|stills| stills.digest(job)),
         ));
-        let published = self.folder.up_to_date(&within, digest);
+        // What a reward function gives depends on more than its file, so it is always run.
+        let published = if self.reward.is_some() { None } else { self.folder.up_to_date(&within, digest) };
         let published_pick = published.as_ref().map(|summary| summary.recommended.clone());
         let mut summary = published.unwrap_or_else(|| {
             if let Some(stills) = &mut self.stills {
                 stills.score(job, &Vec::from_iter(entries.iter().map(|entry| &entry.row)));
             }
             let summary = summarise(job, run.info(&findings.setup), &entries, raced, self.stills.as_ref());
-            let pick = summary.recommended.as_ref().map(|pick| &pick.checkpoint);
-            let other_pick = other_pick.filter(|other| Some(&other.checkpoint) != pick).cloned();
             Summary {
                 notes: [&findings.notes[..], &summary.notes].concat(),
                 plateau: findings.plateau,
                 failed,
-                other_pick,
                 ..summary
             }
         });
@@ -96,7 +94,6 @@ impl Session {
         }
 
         if findings.side_table.is_none() {
-            self.remember_pick(&summary)?;
             self.clear_best(look, &run, outcome)?;
             if self.keeps_copies() {
                 self.folder.prepare_for_copies()?;
@@ -113,6 +110,13 @@ impl Session {
         {
             (pick.file, pick.has_ckpt) = self.whereabouts(one).unzip();
         }
+        let sheets = Vec::from_iter(entries.iter().filter_map(|entry| entry.sheet));
+        let field = saved_laps::field(&summary, &sheets);
+        let pick = field.first().and_then(|(name, _)| findings.field.iter().find(|one| one.saved.name == *name));
+        if let Some((reward, pick)) = self.reward.as_mut().zip(pick) {
+            let found = reward.judge(&field, &pick.entrant(&findings.setup)?, observer);
+            summary.reward = Some(found);
+        }
         if published_pick.as_ref() != Some(&summary.recommended) {
             let (job, stills) = (&self.job, self.stills.as_ref());
             let predictions = stills.map(|stills| |row: &Row| stills.predictions(&row.checkpoint, &row.fingerprint));
@@ -122,18 +126,12 @@ impl Session {
                     PredictionRows { spec: &findings.setup.spec, samples: &job.labels.samples, straight_within_deg };
                 StillsTables { layout, predictions }
             });
-            let sheets = Vec::from_iter(entries.iter().filter_map(|entry| entry.sheet));
-            let mut extras = lap_files(
-                &self.folder,
-                &summary,
-                &sheets,
-                job.laps.traces,
-                &vec![findings.setup.description.as_bytes(); sheets.len()],
-            )?;
-            if has_report {
-                extras.push(live_report(self.folder.path(), &summary, &extras));
-            }
-            let tables = Tables { summary: &summary, digest, stills, sheets: &sheets, extras };
+            let (descriptions, reward) =
+                (vec![findings.setup.description.as_bytes(); sheets.len()], self.reward.as_ref());
+            let raced = Laps { summary: &summary, sheets: &sheets, descriptions: &descriptions, reward };
+            let mut extras = raced.files(&self.folder, job.laps.traces)?;
+            extras.extend(has_report.then(|| raced.live_report(self.folder.path())));
+            let tables = Tables { summary: &summary, digest, stills, sheets: &sheets, reward, extras };
             outcome.blocked = self.folder.publish(&within, &tables, &mut outcome.notes)?;
         }
         outcome.folder =
@@ -176,15 +174,6 @@ impl Session {
         let run = run.clone();
         self.folder.commit()?;
         Ok(Some(run))
-    }
-
-    /// So that a race for the other question can name this one's winner.
-    fn remember_pick(&mut self, summary: &Summary) -> Result<()> {
-        if let (Some(run), Some(race), Some(pick)) = (self.folder.shown_mut(), &summary.race, &summary.recommended) {
-            run.picks.retain(|other| !race.asks_as(&other.race));
-            run.picks.push(OtherPick { checkpoint: pick.checkpoint.clone(), race: race.clone() });
-        }
-        self.folder.commit()
     }
 }
 

@@ -3,15 +3,16 @@
 use std::collections::BTreeSet;
 use std::path::Path;
 
-use crate::Result;
-use crate::evaluate::explain::Explainer;
+use ndarray::Array2;
+
 use crate::frames::{FrameSet, Sample};
 use crate::metrics::summary::{Row, Summary};
+use crate::model::Description;
 use crate::model::dialect::Form;
-use crate::model::{Description, Observation};
-use crate::output::steering::{Drive, Moment, Trace};
+use crate::output::html::steering::{Drive, Moment, Trace};
 use crate::policy::{Axis, Decision, Head, Predictions, Values};
-use crate::results::saved_predictions;
+use crate::results::{saved_predictions, scored_frames};
+use crate::{Error, Result};
 
 const LEADERS: usize = 3;
 /// These bound the page's size.
@@ -53,22 +54,32 @@ fn disputes(traces: &[Trace], length: usize) -> Vec<(usize, f32)> {
     chosen
 }
 
-/// `None` unless some frames are a recording, and all are as they were scored. `explainer` is the first leader's.
+/// `None` unless some frames are a recording. Frames are known by their pixels, so those that have changed since they
+/// were scored are left out. `heat_map` gives the first trace's for a frame.
 pub(super) fn gather(
     results: &Path,
     summary: &Summary,
     frames: &FrameSet,
-    mut explainer: Option<&mut Explainer>,
+    heat_map: &mut dyn FnMut(usize) -> Option<Array2<f32>>,
 ) -> Result<Option<Drive>> {
-    let recorded = Vec::from_iter((0..frames.len()).filter(|&at| frames.samples()[at].episode.is_some()));
-    let ranked = summary.order().into_iter().map(|at| &summary.checkpoints[at]);
+    let mut recorded = Vec::from_iter((0..frames.len()).filter(|&at| frames.samples()[at].episode.is_some()));
+    let (all, is_unranked) = (recorded.len(), summary.recommended.is_none());
+    if all < MIN_FRAMES {
+        return Ok(None);
+    }
+    let order = if is_unranked { (0..summary.checkpoints.len()).rev().collect() } else { summary.order() };
+    let ranked = order.into_iter().map(|at| &summary.checkpoints[at]);
     let leaders = Vec::from_iter(ranked.filter(|row| row.scores.frames > 0).take(LEADERS));
+    let fingerprints = Vec::from_iter(leaders.iter().map(|row| row.fingerprint.as_str()));
+    let scored = scored_frames(results, &fingerprints, &frames.hashes);
+    recorded.retain(|&at| scored.contains(&frames.hashes[at]));
     let samples = Vec::from_iter(recorded.iter().map(|&at| &frames.samples()[at]));
     let hashes = Vec::from_iter(recorded.iter().map(|&at| frames.hashes[at]));
-    let fingerprints = Vec::from_iter(leaders.iter().map(|row| row.fingerprint.as_str()));
     let saved =
         (recorded.len() >= MIN_FRAMES).then(|| saved_predictions(results, &summary.run.id, &fingerprints, &hashes));
-    let Some((setup, predictions)) = saved.flatten() else { return Ok(None) };
+    let lacking =
+        || Error::input("the results folder", "has no outputs for these frames as they are now; score them again");
+    let (setup, predictions) = saved.flatten().ok_or_else(lacking)?;
     // The table may be one that was set aside when the actions changed.
     let described = Description::parse("", summary.run.description.to_string().as_bytes())?;
     let spec = setup.described_by(&described).unwrap_or(setup).spec;
@@ -81,21 +92,27 @@ pub(super) fn gather(
     };
     let traces: Vec<Trace> = leaders.iter().zip(predictions).map(trace).collect();
     let disputes = disputes(&traces, recorded.len());
-    let spread = (0..recorded.len()).step_by(recorded.len().div_ceil(PICTURES));
-    let mut moments = Vec::new();
-    for at in BTreeSet::from_iter(spread.chain(disputes.iter().map(|dispute| dispute.0))) {
-        let explain =
-            |explainer: &mut Explainer| Ok(explainer.explain(Observation::of(&frames.grey(recorded[at])?))?.map);
-        let map = explainer.as_deref_mut().map(explain).and_then(|map: Result<_>| map.ok());
+    let (every, mut moments) = (recorded.len().div_ceil(PICTURES), Vec::new());
+    for at in BTreeSet::from_iter((0..recorded.len()).step_by(every).chain(disputes.iter().map(|dispute| dispute.0))) {
         moments.push(Moment {
             at,
             image: samples[at].image.clone(),
             picture: frames.picture(recorded[at])?.to_image(),
-            map,
+            map: heat_map(recorded[at]),
         });
     }
     let breaks = (1..samples.len()).filter(|&at| samples[at].episode != samples[at - 1].episode).collect();
     let car = cars_own(summary, &samples).map(|degrees| Trace { name: "The car".into(), degrees });
     let car_is_unread = car.is_none() && samples.iter().any(|sample| !sample.car_outputs.is_empty());
-    Ok(Some(Drive { traces, car, car_is_unread, breaks, moments, disputes }))
+    Ok(Some(Drive {
+        traces,
+        car,
+        car_is_unread,
+        breaks,
+        moments,
+        every,
+        changed: all - recorded.len(),
+        is_unranked,
+        disputes,
+    }))
 }

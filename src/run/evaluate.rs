@@ -46,6 +46,16 @@ impl Located<'_> {
         })
     }
 
+    pub(super) fn entrant<'a>(&'a self, setup: &'a Setup) -> Result<Entrant<'a>> {
+        Ok(Entrant {
+            name: self.saved.name.clone(),
+            fingerprint: self.saved.fingerprint.clone(),
+            controls: Entrant::controls_of(&setup.spec, &Description::parse("", setup.description.as_bytes())?),
+            size: self.size(),
+            loader: self.is_available().then(|| std::sync::Arc::new(|| self.load(setup)) as Loader),
+        })
+    }
+
     /// A file in the source that fails is a failure of the pass. One that has only just gone, or a copy, gets a note.
     pub(crate) fn report(&self, error: Error, outcome: &mut Outcome) {
         match (self.listed, error) {
@@ -177,14 +187,7 @@ impl Session {
         trials: Option<Trials>,
         observer: &dyn Observer,
     ) -> Result<(Vec<Sheet>, Vec<String>)> {
-        let controls = Entrant::controls_of(&setup.spec, &Description::parse("", setup.description.as_bytes())?);
-        let entrants = Vec::from_iter(field.iter().map(|one| Entrant {
-            name: one.saved.name.clone(),
-            fingerprint: one.saved.fingerprint.clone(),
-            controls,
-            size: one.size(),
-            loader: one.is_available().then(|| std::sync::Arc::new(|| one.load(setup)) as Loader),
-        }));
+        let entrants: Vec<Entrant> = field.iter().map(|one| one.entrant(setup)).collect::<Result<_>>()?;
         let at_own_speed = |at: usize| {
             let speed = trials.as_ref().and_then(|trials| trials.speeds.get(at).copied());
             race::under(&plan.scenarios, |rules| Rules { speed: speed.unwrap_or(rules.speed), ..rules })

@@ -4,16 +4,17 @@ use std::path::Path;
 use std::sync::Arc;
 
 use super::evaluate::SavedRace;
-use super::lap_files::lap_files;
+use super::lap_files::Laps;
 use super::plan::Plan;
 use super::summarise::{Entry, Raced, summarise};
-use super::{Job, LapOptions, Observer, Outcome, ResultsFolder};
+use super::{Job, LapOptions, Observer, Outcome, ResultsFolder, saved_laps};
 use crate::metrics::summary::{Failure, Row, RunInfo, Summary};
 use crate::model::dialect::metadata::Metadata;
 use crate::model::{Description, Descriptions, Model, ModelCache};
 use crate::policy::CameraFormat;
 use crate::race::{self, Entrant, Events, KnownLaps, Loader, Sheet, Worlds, drivable};
 use crate::results::{SavedCheckpoint, Tables};
+use crate::reward::Reward;
 use crate::source::{Checkpoint, Kind, OwnTraffic, RunSettings, Source};
 use crate::{Error, Result, distinct, files};
 
@@ -35,6 +36,9 @@ pub struct League {
 /// Where an entrant came from.
 struct Origin {
     checkpoint: Checkpoint,
+    /// What it is called unless another is too, and the folders above that, the outermost first.
+    short_name: String,
+    folders: Vec<String>,
     row: Row,
     /// Its file, and whether it has its `.ckpt` files.
     whereabouts: (String, bool),
@@ -60,12 +64,14 @@ impl League {
             let Ok((metadata, model)) = read.map_err(|error| self.failed.push((checkpoint.clone(), error))) else {
                 continue;
             };
-            let base = match (source.kind(), run.checkpoints.len()) {
-                (Kind::Archive, 1) => files::name(Path::new(&source.location())),
-                _ => format!("{}/{}", run.name, checkpoint.name()),
+            let (name, path) = match (source.kind(), run.checkpoints.len()) {
+                (Kind::Archive, 1) => (files::name(Path::new(&source.location())), source.location()),
+                _ => (format!("{}/{}", run.name, checkpoint.name()), source.locate(&run.folder)),
             };
-            let mut names = std::iter::once(base.clone()).chain((2..).map(|number| format!("{number}/{base}")));
-            let name = names.find(|name| self.entrants.iter().all(|other| other.name != *name)).unwrap_or_default();
+            let above = Path::new(&path).iter().map(|part| part.to_string_lossy().into_owned());
+            let own = name.split('/').next().unwrap_or_default();
+            let mut folders = Vec::from_iter(above.filter(|part| part != "/"));
+            folders.truncate(folders.iter().rposition(|part| part == own).unwrap_or(folders.len()));
             let loader: Loader = if source.kind() == Kind::Folder {
                 let (shared, checkpoint) = (shared.clone(), checkpoint.clone());
                 Arc::new(move || Model::load(&shared.0, &checkpoint, &shared.1))
@@ -77,6 +83,8 @@ impl League {
             let (run_name, location) = (run.name.clone(), source.locate(&run.folder));
             self.origins.push(Origin {
                 checkpoint: checkpoint.clone(),
+                short_name: name.clone(),
+                folders,
                 row,
                 whereabouts: run.whereabouts(source, checkpoint),
                 metadata,
@@ -88,7 +96,28 @@ impl League {
             let (controls, size) = (Entrant::controls_of(&model.binding.spec, &model.description), model.size());
             self.entrants.push(Entrant { name, fingerprint: model.fingerprint, controls, size, loader: Some(loader) });
         }
+        self.tell_apart();
         Ok(())
+    }
+
+    /// Entrants of one name take as many of their folders' names as part them, or else a number.
+    fn tell_apart(&mut self) {
+        let name = |origin: &Origin, depth: usize| {
+            let folders = &origin.folders[origin.folders.len().saturating_sub(depth)..];
+            [folders, std::slice::from_ref(&origin.short_name)].concat().join("/")
+        };
+        for at in 0..self.origins.len() {
+            let own = &self.origins[at];
+            let namesakes = || self.origins.iter().filter(|other| other.short_name == own.short_name);
+            let is_parted = |depth: &usize| {
+                namesakes().all(|other| other.folders == own.folders || name(other, *depth) != name(own, *depth))
+            };
+            let base = name(own, (0..own.folders.len()).find(is_parted).unwrap_or(own.folders.len()));
+            let mut names = std::iter::once(base.clone()).chain((2..).map(|number| format!("{number}/{base}")));
+            let name =
+                names.find(|name| self.entrants[..at].iter().all(|other| other.name != *name)).unwrap_or_default();
+            (self.entrants[at].name, self.origins[at].row.checkpoint) = (name.clone(), name);
+        }
     }
 
     /// A plan for each entrant. They differ at most in the car, so a run's own setting counts only if all agree on it.
@@ -152,7 +181,7 @@ impl League {
 
     /// Races them with the laps saved in `folder`, and publishes the leaderboard there.
     pub fn publish(self, job: &Job, folder: &mut ResultsFolder, observer: &dyn Observer) -> Result<Outcome> {
-        let plans = self.plans(&job.laps)?;
+        let (plans, mut reward) = (self.plans(&job.laps)?, job.laps.reward.as_deref().map(Reward::open).transpose()?);
         let mut outcome = Outcome { folder: folder.path().into(), failed: self.failed, ..Outcome::default() };
         let Some(Plan { race, schedule, .. }) = plans.first() else { return Ok(outcome) };
         let scenarios = plans.iter().map(|plan| &plan.scenarios[..]).collect();
@@ -164,7 +193,13 @@ impl League {
         for (origin, sheet) in self.origins.iter().zip(&sheets) {
             outcome.failed.extend(sheet.withdrawn.clone().map(|error| (origin.checkpoint.clone(), error)));
             entries.extend(
-                Some(Entry { row: origin.row.clone(), is_available: true, sheet: Some(sheet) }).filter(Entry::has_laps),
+                Some(Entry {
+                    row: origin.row.clone(),
+                    is_available: true,
+                    sheet: Some(sheet),
+                    space: &origin.metadata.space,
+                })
+                .filter(Entry::has_laps),
             );
         }
         if entries.is_empty() {
@@ -197,8 +232,13 @@ impl League {
         let sheets = Vec::from_iter(entries.iter().filter_map(|entry| entry.sheet));
         let raced = self.origins.iter().filter(|origin| entries.iter().any(|entry| entry.row == origin.row));
         let descriptions = Vec::from_iter(raced.map(|origin| &origin.description[..]));
-        let extras = lap_files(folder, &summary, &sheets, job.laps.traces, &descriptions)?;
-        let tables = Tables { summary: &summary, digest: 0, stills: None, sheets: &sheets, extras };
+        let field = saved_laps::field(&summary, &sheets);
+        let pick = field.first().and_then(|(name, _)| self.entrants.iter().find(|entrant| entrant.name == *name));
+        summary.reward = reward.as_mut().zip(pick).map(|(reward, pick)| reward.judge(&field, pick, observer));
+        let reward = reward.as_ref();
+        let extras = Laps { summary: &summary, sheets: &sheets, descriptions: &descriptions, reward }
+            .files(folder, job.laps.traces)?;
+        let tables = Tables { summary: &summary, digest: 0, stills: None, sheets: &sheets, reward, extras };
         outcome.blocked = folder.publish(Path::new(""), &tables, &mut outcome.notes)?;
         Ok(Outcome { summary: Some(summary), ..outcome })
     }

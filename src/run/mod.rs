@@ -16,6 +16,7 @@ mod lap_files;
 mod league;
 mod plan;
 mod rules;
+mod saved_laps;
 mod scout;
 mod session;
 mod stills;
@@ -25,7 +26,7 @@ mod summarise;
 mod traffic;
 mod watch;
 
-pub(crate) use self::evidence::gather_evidence;
+pub(crate) use self::evidence::{Wanted, gather_evidence};
 pub(crate) use self::export::WholeCheckpoint;
 pub use self::job::{Job, Outcome};
 pub use self::keep::Keep;

@@ -66,6 +66,8 @@ pub struct LapOptions {
     pub shell: Shell,
     /// Whether to write the simulator's trace files too.
     pub traces: bool,
+    /// A reward function to run on the laps, in the user's Python.
+    pub reward: Option<PathBuf>,
     /// Checkpoints without a clear gain that make a plateau. By default, 40.
     pub patience: Option<usize>,
 }

@@ -15,6 +15,7 @@ use crate::model::{Description, Descriptions, Setup};
 use crate::race::{Worlds, drivable};
 use crate::results::location::refuse_misplaced;
 use crate::results::{FramesUsed, ResultsFolder, Subject, names};
+use crate::reward::Reward;
 use crate::source::{Run, RunSettings, Source};
 use crate::{Error, Result};
 
@@ -35,6 +36,7 @@ pub struct Session {
     /// The id of the table's frames, while they are used only because the table has them.
     carried_frames: Option<String>,
     worlds: Worlds,
+    pub(super) reward: Option<Reward>,
 }
 
 impl Session {
@@ -51,7 +53,7 @@ impl Session {
             job = Job { labels, settings: Settings { straight_within_deg, ..settings }, adapt_straight: false, ..job };
             carried_frames = Some(id);
         }
-        Self { job, folder, stills: None, watching: None, carried_frames, worlds: Worlds::default() }
+        Self { job, folder, stills: None, watching: None, carried_frames, worlds: Worlds::default(), reward: None }
     }
 
     /// The results folder.
@@ -93,6 +95,9 @@ impl Session {
         mut outcome: Outcome,
         observer: &dyn Observer,
     ) -> Result<Outcome> {
+        if self.reward.is_none() {
+            self.reward = self.job.laps.reward.as_deref().map(Reward::open).transpose()?;
+        }
         self.prepare_stills(&run.setup, &run.described_in)?;
         let mut notes = look.map(|look| look.run.notes.clone()).unwrap_or_default();
         let plan = self.plan(look, &run, &mut notes)?;
@@ -116,7 +121,7 @@ impl Session {
         }
         let mut findings = Findings { setup: run.setup, field, race, plateau: None, notes, side_table };
         findings.plateau = self.count_plateau(look, &findings, observer, &mut outcome)?;
-        if let Some(summary) = self.conclude(look, &mut findings, &mut outcome)? {
+        if let Some(summary) = self.conclude(look, &mut findings, observer, &mut outcome)? {
             if self.keeps_copies() && findings.side_table.is_none() {
                 self.thin_out(&findings, &summary, observer, &mut outcome)?;
             }

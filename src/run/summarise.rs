@@ -7,7 +7,8 @@ use super::stills::Stills;
 use crate::metrics::curve::crossover_of;
 use crate::metrics::summary::{CheckpointDetail, FORMAT, Race, Recommended, Row, RunInfo, Summary};
 use crate::metrics::{Basis, order_on_frames};
-use crate::race::{Schedule, Sheet};
+use crate::policy::ActionSpace;
+use crate::race::{Schedule, Sheet, coaching};
 
 /// A checkpoint that gets a row.
 pub(super) struct Entry<'a> {
@@ -16,6 +17,8 @@ pub(super) struct Entry<'a> {
     /// Whether its file can still be had.
     pub is_available: bool,
     pub sheet: Option<&'a Sheet>,
+    /// What it steers by.
+    pub space: &'a ActionSpace,
 }
 
 impl Entry<'_> {
@@ -67,7 +70,9 @@ pub(super) fn summarise(
         recommended: None,
         race: None,
         final_round: None,
-        other_pick: None,
+        coaching: None,
+        reward: None,
+        scored_on: Some(time::UtcDateTime::from(std::time::SystemTime::now()).date().to_string()),
         plateau: None,
         ranking: Vec::new(),
         notes: Vec::new(),
@@ -127,18 +132,16 @@ impl Summary {
         let tied = if present.order.is_empty() { &gone.tied } else { &present.tied };
         let (own, others): (Vec<usize>, Vec<usize>) = tied.iter().partition(|&&place| all[place].0 == order[0]);
         let (tied, speed) = (self.names(&owners(&others)), self.checkpoints[order[0]].driven.speed);
-        self.rank([order, unraced.clone()].concat(), Basis::Laps);
+        let leader = |place: usize| {
+            order.get(place).and_then(|&at| Some((entries[at].row.checkpoint.as_str(), entries[at].sheet?)))
+        };
+        self.coaching = leader(0).map(|(_, sheet)| coaching(sheet, entries[order[0]].space, leader(1)));
+        self.rank([order, unraced].concat(), Basis::Laps);
         if let Some(pick) = &mut self.recommended {
             (pick.tracks, pick.cars, pick.tied, pick.speed) = (race.tracks(), race.cars(), tied, speed);
             pick.tied_speeds = own.iter().map(|&place| all[place].1.rules().speed).collect();
             pick.tied_speeds.sort_by(f64::total_cmp);
         }
         (self.race, self.final_round, self.notes) = (Some(race.clone()), schedule.outcome(&times(true)), notes.into());
-        if !unraced.is_empty() {
-            let absent = crate::count(unraced.len(), "checkpoint");
-            self.notes.push(format!(
-                "The pick leaves out {absent} with no laps in this race: their files are gone, or can't be run."
-            ));
-        }
     }
 }

@@ -93,6 +93,8 @@ pub struct Moment {
     pub speed: f64,
     /// In percent.
     pub progress: f64,
+    /// The same, as the distance from the start line.
+    pub along_m: f64,
     pub fault: Option<Fault>,
     pub wheels_on_track: usize,
     /// How far behind a steady clock its frame is.
@@ -208,16 +210,25 @@ impl<'a> Episode<'a> {
     }
 
     pub fn now(&self) -> Moment {
-        let (pose, late_s) = (self.pose(), self.luck.late_s);
+        self.at(self.pose())
+    }
+
+    fn along_m(&self) -> f64 {
+        self.start_m + self.progress / 100.0 * self.lap_m
+    }
+
+    /// As if the car stood at `pose`.
+    pub fn at(&self, pose: Pose) -> Moment {
         let is_on_track = |[ahead, left]: &[f64; 2]| self.circuit.route.contains(pose.point(*ahead, *left));
         let wheels_on_track = self.body.wheels_m().into_iter().filter(is_on_track).count();
         Moment {
             pose,
             speed: self.state.speed() * (1.0 - self.conditions.grip_lost).sqrt(),
             progress: self.progress,
+            along_m: self.along_m(),
             fault: None,
             wheels_on_track,
-            late_s,
+            late_s: self.luck.late_s,
             things: self.objects.things.clone(),
         }
     }
@@ -269,7 +280,7 @@ impl<'a> Episode<'a> {
             None if self.backwards >= PATIENCE => Some(Fault::Reversed),
             None => (self.immobile >= PATIENCE).then_some(Fault::Immobilised),
         };
-        let moment = Moment { fault, progress: self.progress, ..now };
+        let moment = Moment { fault, progress: self.progress, along_m: self.along_m(), ..now };
         let Some(fault) = fault else { return moment };
         self.progress_at_first_reset.get_or_insert(self.progress.max(0.0));
         self.is_out_of_resets = self.resets_left == Some(0) || self.objects.tries >= MOST_TRIES;
@@ -283,7 +294,7 @@ impl<'a> Episode<'a> {
 
     /// Puts the car at rest. One that has run into a bot `stays` where it is.
     fn reset(&mut self, stays: bool) {
-        let (route, distance) = (self.circuit.route, self.start_m + self.progress / 100.0 * self.lap_m);
+        let (route, distance) = (self.circuit.route, self.along_m());
         let distance = if route.closed { distance.rem_euclid(self.lap_m) } else { distance };
         self.state = State::at_rest(if stays { self.pose() } else { self.objects.reset(distance, self.pose().at) });
         (self.backwards, self.immobile, self.held) = (0, 0, Command::default());

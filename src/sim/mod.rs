@@ -17,6 +17,7 @@ pub(crate) mod recordings;
 pub mod render;
 pub mod route;
 pub mod scenery;
+pub mod sections;
 mod texture;
 pub mod traffic;
 pub mod vehicle;

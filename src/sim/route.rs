@@ -59,9 +59,16 @@ impl Line {
         at + usize::from(self.points[at].distance(point) >= self.points[at + 1].distance(point))
     }
 
+    /// The number of its point that is nearest to `distance` along it.
+    pub fn number_at(&self, distance: f64) -> usize {
+        let at = self.stretch(distance);
+        at + usize::from(2.0 * distance >= self.distances[at] + self.distances[at + 1])
+    }
+
     /// Its point that is nearest to `point`.
     pub fn nearest(&self, point: DVec2) -> Pose {
-        self.pose(self.project(point))
+        // A border may be one point, as the inner one of a disc is.
+        if let [at] = self.points[..] { Pose { at, heading_rad: 0.0 } } else { self.pose(self.project(point)) }
     }
 
     pub fn distance_to(&self, point: DVec2) -> f64 {
@@ -89,6 +96,7 @@ pub struct Route {
     pub centre: Line,
     /// Midway between the centre and each border.
     pub lanes: [Line; 2],
+    pub borders: [Line; 2],
     /// Whether it is a loop. The last row then repeats the first.
     pub closed: bool,
     /// The centre as its file lists it, where a point may come twice running.
@@ -164,7 +172,8 @@ impl Route {
     pub fn new(rows: Vec<[DVec2; 3]>) -> Self {
         let line = |side: usize| Line::new(rows.iter().map(|row| row[0].midpoint(row[side])).collect());
         let (closed, listed) = (rows.first() == rows.last(), rows.iter().map(|row| row[0]).collect());
-        Self { centre: line(0), lanes: [line(1), line(2)], closed, listed, lane_curves: OnceLock::new(), rows }
+        let borders = [1, 2].map(|side| Line::new(rows.iter().map(|row| row[side]).collect()));
+        Self { centre: line(0), lanes: [line(1), line(2)], borders, closed, listed, lane_curves: OnceLock::new(), rows }
     }
 
     /// The centre line as a reward function is given it. Simapp 6 drops a point's repeats, and older ones number them.

@@ -42,7 +42,10 @@ fn the_bundled_run_learns_to_drive_and_overfits_on_one_screen() {
     assert!(desk.bytes("out/replay.gif").starts_with(b"GIF89a"));
     desk.ok("report out --out page.html");
     let page = desk.read("page.html");
-    assert_has(&page, &["class=\"replay\"", "class=\"track\"", "Scored on 20", "labelled by geometry"]);
+    assert_has(
+        &page,
+        &["class=\"player\"", "class=\"paths\"", "class=\"heat\"", "Scored on 20", "labelled by geometry"],
+    );
     assert!(!page.contains("mislabelled") && !page.contains("summary.json"));
 }
 

@@ -2,6 +2,7 @@
 //! ignored here and turned on by `.ci/run`.
 
 mod bad_input;
+mod coaching;
 mod common;
 mod datasets;
 mod driving_results;
@@ -23,6 +24,7 @@ mod real;
 mod released;
 mod report;
 mod results;
+mod reward;
 mod s3;
 mod sequences;
 mod statistics;

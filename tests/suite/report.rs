@@ -25,13 +25,13 @@ fn it_uses_what_is_left_and_says_what_is_not() {
         "Confusion matrix",
         "Groups",
         "<h3>Stress",
-        "class=\"map\"",
+        "class=\"heat\"",
         "often mislabelled",
     ];
     assert!(sections.map(|section| full.find(section).unwrap()).is_sorted() && !full.contains("Left out"));
 
     desk.remove("run");
-    assert_has(&page("watched"), &["class=\"map\""]);
+    assert_has(&page("watched"), &["class=\"heat\""]);
     assert_has(&page("scored"), &["alt=\"The frame\"", "heat maps are left out"]);
     desk.remove("set");
     let bare = page("scored");

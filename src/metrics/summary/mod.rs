@@ -1,11 +1,13 @@
 //! Everything that is known about one scored run. This is `summary.json`, and it feeds every other output.
 
+mod coaching;
 mod race;
 
 use std::collections::HashMap;
 
 use serde::{Deserialize, Serialize};
 
+pub use self::coaching::{ActionUse, CircuitScores, Coaching, RewardFindings, RewardedLap, SectionScores, Trouble};
 pub use self::race::{
     ConditionScores, Final, LapScores, Purpose, Race, RaceSettings, Settled, SpeedScores, TrackScores, TrafficSettings,
     Venue,
@@ -43,9 +45,15 @@ pub struct Summary {
     /// What happened after the heats. `None` with no race, or nobody to race against.
     #[serde(default, rename = "final")]
     pub final_round: Option<Final>,
-    /// The last pick for the other question, where that is known and differs.
+    /// Where the pick's time goes. `None` with no race.
     #[serde(default)]
-    pub other_pick: Option<OtherPick>,
+    pub coaching: Option<Coaching>,
+    /// What a reward function makes of the laps, if one was named.
+    #[serde(default)]
+    pub reward: Option<RewardFindings>,
+    /// The day, in UTC, that it was last worked out.
+    #[serde(default)]
+    pub scored_on: Option<String>,
     /// How long the run has gone without getting faster. `None` until it has driven a clean lap.
     #[serde(default)]
     pub plateau: Option<Plateau>,
@@ -88,15 +96,6 @@ pub struct RunInfo {
 impl RunInfo {
     /// The name and id of a race between models that are not one run.
     pub(crate) const LEAGUE: &str = "race";
-}
-
-/// The winner of a race other than the one that the table shows.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct OtherPick {
-    /// Its file name.
-    pub checkpoint: String,
-    /// That race.
-    pub race: Race,
 }
 
 /// Which frames a summary is of. Their count is 0 if only laps were driven.

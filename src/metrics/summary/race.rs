@@ -126,10 +126,22 @@ impl Race {
         format!("{speed}{}", if self.is_physical() { " m/s" } else { "×" })
     }
 
-    /// Whether both are on known tracks, both for an all-rounder, or both physical.
-    pub(crate) fn asks_as(&self, other: &Self) -> bool {
-        let question = |race: &Self| (race.purpose == Purpose::AllRounder, race.is_physical());
-        question(self) == question(other)
+    /// Equal only if the times of two races can be compared.
+    pub(crate) fn terms(&self) -> String {
+        let venues = self.venues.iter().map(|venue| (&venue.id, venue.direction.unwrap_or(self.direction)));
+        format!("{:?}", (Vec::from_iter(venues), self.penalty, self.traffic.crash_penalty_s, self.format))
+    }
+
+    /// What [`Race::describe`] says, with its format and its penalty.
+    pub(crate) fn in_full(&self) -> String {
+        let physical = if self.is_physical() { ", as a physical race" } else { "" };
+        let latency = self.latency_ms.map(|ms| format!(" and a latency of {ms} ms")).unwrap_or_default();
+        format!(
+            "{}{physical}, in the format {} with {} s a reset{latency}",
+            self.describe(),
+            String::from(self.format),
+            self.penalty
+        )
     }
 
     /// Equal only if the laps of two races can share a table.

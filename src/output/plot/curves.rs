@@ -18,7 +18,7 @@ pub(crate) fn run(curve: &Curve, width: f64) -> Figure {
     {
         only.checkpoint.clone()
     } else {
-        crate::count(curve.rows.len(), "checkpoint")
+        crate::count(curve.rows.len(), if curve.is_league { "model" } else { "checkpoint" })
     };
     let caption = if curve.caption.is_empty() { what } else { format!("{what} on {}", curve.caption) };
     figure.fitted_text([MARGIN, 55.0], &caption, 16.0, MUTED, width - 2.0 * MARGIN);
@@ -74,7 +74,8 @@ pub(crate) fn runs(curves: &[Curve], width: f64) -> Figure {
         ];
         measures
             .retain(|(_, measure)| curves.iter().flat_map(|curve| &curve.rows).any(|row| measure(row)[0].is_some()));
-        let raced = all_have(RACE_TIME) && curves.iter().all(|curve| curve.race == curves[0].race);
+        let raced = all_have(RACE_TIME)
+            && curves.iter().all(|curve| !curve.is_league && curve.race_terms == curves[0].race_terms);
         let time_name = format!("{} in seconds", stack::time_name(&curves[0]));
         measures.splice(..0, raced.then_some((time_name.as_str(), RACE_TIME)));
         bottom = grid(&mut figure, bottom, measures.len(), &|figure, at, top| {

@@ -2,6 +2,7 @@
 
 mod curves;
 mod figure;
+mod league;
 mod panel;
 mod speeds;
 mod stack;

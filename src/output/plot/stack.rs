@@ -9,7 +9,7 @@ use crate::metrics::summary::Row;
 
 /// Room for the labels of the vertical axis.
 pub(super) const GUTTER: f64 = 42.0;
-const RACE_COLOUR: Colour = [117, 60, 190];
+pub(super) const RACE_COLOUR: Colour = [117, 60, 190];
 
 /// A value and the ends of its interval.
 pub(super) type Measure = fn(&Row) -> [Option<f64>; 3];
@@ -135,6 +135,9 @@ fn marks(curve: &Curve, measure: Measure) -> Vec<(Key, f64, f64)> {
 
 /// Draws the panels, each under its own legend. Returns the height reached.
 pub(super) fn draw(figure: &mut Figure, curve: &Curve, [left, right]: [f64; 2], top: f64, height: f64) -> f64 {
+    if curve.is_league {
+        return super::league::draw(figure, curve, [left, right], top);
+    }
     let x = steps([curve], right - left);
     let (layers, mut bottom) = (layers(curve, &x), top);
     for (at, layer) in layers.iter().enumerate() {

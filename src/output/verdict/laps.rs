@@ -3,7 +3,7 @@
 use super::{list, span};
 use crate::error::count;
 use crate::metrics::plateau::Plateau;
-use crate::metrics::summary::{Final, LapScores, Purpose, Race, Row, Settled, Summary, TrafficSettings};
+use crate::metrics::summary::{Final, LapScores, Purpose, Race, Row, RunInfo, Settled, Summary, TrafficSettings};
 use crate::race::Format;
 use crate::source::{Origin, Sourced};
 
@@ -39,6 +39,7 @@ pub fn laps(summary: &Summary) -> Vec<String> {
     if race.is_physical() {
         sentences.extend(robustness(summary, row));
     }
+    sentences.extend(absent(summary));
     sentences.extend(gone(summary, row));
     if pick.has_ckpt == Some(false) {
         let serves = if crate::files::has_extension(name, &["pb"]) {
@@ -58,24 +59,43 @@ pub fn laps(summary: &Summary) -> Vec<String> {
     }
     if race.purpose == Purpose::AllRounder {
         sentences.push(
-            "That is for an unknown track. For a known one, add --track NAME, and for a physical race, --physical."
+            "That is for an unknown track. For a known one, and to see whether to keep training, add --track NAME. For a physical race, add --physical."
                 .into(),
         );
     }
-    if let Some(other) = &summary.other_pick {
-        sentences.push(format!(
-            "The last pick {} was {}, on {}.",
-            question(&other.race),
-            other.checkpoint,
-            other.race.describe()
-        ));
-    }
     sentences.extend(trainers_best(summary, row));
-    if let Some(plateau) = summary.plateau.filter(Plateau::is_reached) {
-        let (waited, step) = (count(plateau.waited, "checkpoint"), plateau.since_step);
-        sentences.push(format!("Plateau: the {waited} since step {step} brought no clear gain in race time."));
-    }
+    sentences.extend(keep_training(summary, race));
     sentences
+}
+
+/// The rivals that the pick did not have to beat.
+fn absent(summary: &Summary) -> Vec<String> {
+    let failed = Vec::from_iter(summary.failed.iter().map(|failure| failure.checkpoint.clone()));
+    let unraced =
+        summary.checkpoints.iter().filter(|row| row.driven.laps.is_none() && !failed.contains(&row.checkpoint));
+    let unraced = Vec::from_iter(unraced.map(|row| row.checkpoint.clone()));
+    let reasons = [(failed, "could not be loaded or run"), (unraced, "had no laps and no file left to race")];
+    let named = reasons.into_iter().filter(|(names, _)| !names.is_empty());
+    named.map(|(names, reason)| format!("It did not have to beat {}, which {reason}.", list(&names))).collect()
+}
+
+/// A plateau in another race than the one being learnt says nothing.
+fn keep_training(summary: &Summary, race: &Race) -> Option<String> {
+    if race.purpose == Purpose::AllRounder || summary.run.id == RunInfo::LEAGUE || summary.checkpoints.len() < 2 {
+        return None;
+    }
+    let Some(plateau @ Plateau { since_step: step, waited, patience }) = summary.plateau else {
+        let is_any_clean = summary.checkpoints.iter().any(|row| row.driven.clean_laps > Some(0.0));
+        return (!is_any_clean).then(|| "Keep training: no checkpoint has driven a clean lap yet.".into());
+    };
+    let since = count(waited, "checkpoint");
+    Some(match waited {
+        _ if plateau.is_reached() => {
+            format!("Plateau: the {since} since step {step} brought no clear gain in race time. Stop training.")
+        }
+        0 => format!("Keep training: it was still gaining at step {step}, the newest."),
+        _ => format!("Keep training: it last gained at step {step}, {since} ago; a plateau takes {patience}."),
+    })
 }
 
 /// Such as "a race time of 11.2 s (95% interval 10.8–11.6) over 131 laps".

@@ -1,9 +1,11 @@
 //! The verdict in plain sentences, for the terminal and the report alike.
 
+pub(crate) mod coaching;
 mod laps;
 
 use std::path::Path;
 
+pub use self::coaching::{reward, worst_section};
 pub use self::laps::laps;
 use super::percent;
 use crate::error::count;
@@ -33,15 +35,22 @@ pub fn sentences(summary: &Summary) -> Vec<String> {
     if summary.frames.count == 0 {
         return sentences;
     }
-    sentences.push(on_frames(summary));
-    if summary.race.is_none() {
-        sentences.extend(gone_on_frames(summary));
+    if summary.race.is_some() {
+        // The built-in frames name no second winner.
+        let is_own = summary.frames.path.is_some();
+        sentences.extend(is_own.then(|| on_frames(summary)));
+        sentences.extend(crossover_in_short(summary));
+        sentences.extend(stress(summary));
+        sentences.extend(if is_own { labels(summary) } else { None });
+        return sentences;
     }
+    sentences.push(on_frames(summary));
+    sentences.extend(gone_on_frames(summary));
     sentences.extend(baseline(summary));
     sentences.extend(crossover_of(summary));
     sentences.extend(stress(summary));
     sentences.extend(labels(summary));
-    if summary.race.is_none() && summary.run.description.get("action_space").is_some() {
+    if summary.run.description.get("action_space").is_some() {
         sentences.push("Still frames don't show who wins a race. For that, add --laps or --track NAME.".into());
     }
     sentences
@@ -133,7 +142,7 @@ fn baseline(summary: &Summary) -> Option<String> {
     };
     let chance = baseline.balanced_accuracy;
     let balanced = match summary.checkpoints.iter().any(|row| row.scores.balanced_accuracy > Some(chance)) {
-        _ if recommended.basis == Basis::Laps || pick.scores.mirrored_balanced_accuracy.is_some() => String::new(),
+        _ if pick.scores.mirrored_balanced_accuracy.is_some() => String::new(),
         false => {
             format!(" None beats a constant answer on balanced accuracy ({chance:.2}), so don't rely on any of them.")
         }
@@ -154,16 +163,32 @@ fn crossover_of(summary: &Summary) -> Option<String> {
     }
     let is_later =
         |pick: &&Recommended| summary.crossover.status == Status::Confirmed && pick.step > summary.crossover.step;
-    let later = summary.recommended.as_ref().filter(is_later).map(|pick| match pick.basis {
-        Basis::Laps => {
-            " The pick comes after it, so it may cope less well with a floor or light that it has not raced on."
-        }
-        Basis::Stills => " The best on these frames comes after it all the same.",
-    });
+    let later =
+        summary.recommended.as_ref().filter(is_later).map(|_| " The best on these frames comes after it all the same.");
     summary
         .baseline
         .is_some()
         .then(|| crossover(summary.crossover, summary.settings.patience) + later.unwrap_or_default())
+}
+
+/// In one line, beside the laps.
+fn crossover_in_short(summary: &Summary) -> Option<String> {
+    let Crossover { status, step, .. } = summary.crossover;
+    let is_later = summary.recommended.as_ref().is_some_and(|pick| pick.step > step);
+    match (status, step.unwrap_or_default()) {
+        (Status::Confirmed, step) if is_later => {
+            Some(format!("Crossover at step {step}, so the pick may cope less well with a new floor."))
+        }
+        (Status::Confirmed, step) => Some(format!("Crossover at step {step}: overfitting has probably begun there.")),
+        (Status::Tentative, step) => {
+            Some(format!("Tentative crossover at step {step}: confidence is above accuracy for now."))
+        }
+        (Status::FromStart, step) => {
+            Some(format!("Any crossover came before step {step}, where confidence is already above accuracy."))
+        }
+        (Status::None, _) => Some(crossover(summary.crossover, summary.settings.patience)),
+        (Status::Undefined, _) => None,
+    }
 }
 
 /// One sentence on a crossover that takes `patience` checkpoints to confirm.

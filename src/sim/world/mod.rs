@@ -44,6 +44,22 @@ pub struct Catalogue {
     cache: Option<PathBuf>,
 }
 
+/// What finds a track again, from any folder.
+#[derive(Clone, Debug, Default, serde::Serialize, serde::Deserialize)]
+pub struct Address {
+    /// Its name, or its route's path.
+    pub wanted: String,
+    /// The user's own folder of worlds.
+    pub worlds: Option<String>,
+}
+
+impl Address {
+    pub fn find(&self) -> Result<(Catalogue, Track)> {
+        let catalogue = Catalogue { worlds: self.worlds.as_ref().map(PathBuf::from), cache: fetch::cache() };
+        catalogue.find(&self.wanted).map(|track| (catalogue, track))
+    }
+}
+
 fn official() -> impl Iterator<Item = &'static str> {
     OFFICIAL.split_whitespace()
 }
@@ -68,6 +84,12 @@ impl Catalogue {
             return Err(Error::input(folder.display(), problem));
         }
         Ok(Self { worlds: worlds.map(Path::to_owned), cache: fetch::cache() })
+    }
+
+    pub fn address(&self, track: &Track) -> Address {
+        let text = |path: &PathBuf| crate::files::resolve(path).display().to_string();
+        let wanted = if let Origin::Route(path) = &track.origin { text(path) } else { track.name.clone() };
+        Address { wanted, worlds: self.worlds.as_ref().map(text) }
     }
 
     /// The worlds on this machine, in order of name.

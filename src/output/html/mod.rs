@@ -1,5 +1,11 @@
 //! The report: one page that loads nothing from outside. The template escapes every value.
 
+pub(crate) mod coach;
+mod compare;
+mod map;
+mod replay;
+pub(crate) mod steering;
+
 use std::collections::HashMap;
 
 use base64::prelude::{BASE64_STANDARD, Engine as _};
@@ -7,14 +13,17 @@ use image::RgbImage;
 use ndarray::Array2;
 use serde_json::{Value, json};
 
-use super::plot::{self, NARROW, WIDE};
+pub(crate) use self::compare::compare;
+use super::plot::{self, Figure, NARROW, WIDE};
 use super::{heat, png, score_text, verdict};
 use crate::metrics::curve::Curve;
-use crate::metrics::summary::{FrameNote, Row, Summary, TrackScores};
+use crate::metrics::summary::{FrameNote, Row, RunInfo, Summary, TrackScores};
 use crate::policy::{Axis, Level};
 
-const TEMPLATE: &str = include_str!("report.html");
-const SCRIPT: &str = include_str!("report.js");
+const TEMPLATE: &str = concat!(include_str!("parts.html"), include_str!("report.html"));
+const SCRIPT: &str = concat!(include_str!("player.js"), include_str!("report.js"));
+/// Every report has it, from the first release on.
+pub(crate) const SIGNATURE: &str = "<p>Made by drceval ";
 /// A live page lists this many of the best checkpoints, and as many of the newest.
 const LIVE_ROWS: usize = 20;
 const MAX_GROUPS: usize = 40;
@@ -26,15 +35,19 @@ const MAX_PICTURE_SIZE: u32 = 160;
 pub(crate) struct Evidence {
     pub pictures: HashMap<String, RgbImage>,
     pub maps: HashMap<String, Array2<f32>>,
-    /// The pick's, as a PNG and a GIF.
+    pub drawn: Vec<coach::Drawn>,
+    /// The options that name the race's tracks.
+    pub track_options: Vec<String>,
+    /// Whether the pick's file has gone since the summary was written.
+    pub has_lost_pick: bool,
+    /// The pick's, as a PNG and a GIF, for a table whose laps can't be had.
     pub track_map: Option<Vec<u8>>,
     pub replay: Option<Vec<u8>>,
     /// The results folder.
     pub folder: std::path::PathBuf,
     /// Whether a watch keeps the page up to date. It then has no frames, and a bounded table.
     pub is_live: bool,
-    pub scored_on: Option<String>,
-    pub drive: Option<super::steering::Drive>,
+    pub drive: Option<steering::Drive>,
     /// What could not be had, as sentences.
     pub left_out: Vec<String>,
 }
@@ -47,15 +60,16 @@ pub(crate) struct RunReport {
 
 pub(crate) fn report(runs: &[RunReport]) -> String {
     let curves: Vec<Curve> = runs.iter().map(|run| run.curve.clone()).collect();
-    let [wide, narrow] = [WIDE, NARROW].map(|width| data_url(&plot::runs(&curves, width).image()));
+    let is_league = matches!(runs, [only] if only.curve.is_league);
     let page = json!({
         "version": env!("CARGO_PKG_VERSION"),
         "is_live": runs.iter().any(|run| run.evidence.is_live),
         "script": SCRIPT,
         "script_hash": BASE64_STANDARD.encode(ring::digest::digest(&ring::digest::SHA256, SCRIPT.as_bytes())),
-        "curves": { "wide": wide, "narrow": narrow },
+        "style": include_str!("report.css"),
+        "curves": chart(|width| (!is_league).then(|| plot::runs(&curves, width))),
         "runs": runs.iter().map(run).collect::<Vec<_>>(),
-        "comparisons": comparisons(runs),
+        "comparison": compare(runs),
     });
     render(TEMPLATE, &page)
 }
@@ -66,12 +80,26 @@ pub(crate) fn render(template: &str, page: &Value) -> String {
     filled.expect("the template is valid, and fits the page")
 }
 
-pub(super) fn embedded(kind: &str, bytes: &[u8]) -> String {
+fn embedded(kind: &str, bytes: &[u8]) -> String {
     format!("data:image/{kind};base64,{}", BASE64_STANDARD.encode(bytes))
 }
 
 fn data_url(image: &RgbImage) -> String {
     embedded("png", &png(image))
+}
+
+fn jpeg(picture: &RgbImage, quality: u8) -> String {
+    let mut bytes = Vec::new();
+    let mut encoder = image::codecs::jpeg::JpegEncoder::new_with_quality(&mut bytes, quality);
+    encoder.encode_image(picture).expect("a frame always encodes into memory");
+    embedded("jpeg", &bytes)
+}
+
+/// A figure for a screen and for a phone.
+fn chart(draw: impl Fn(f64) -> Option<Figure> + Sync) -> Option<[String; 2]> {
+    let at = |width| Some(data_url(&draw(width)?.image()));
+    let (wide, narrow) = rayon::join(|| at(WIDE), || at(NARROW));
+    Some([wide?, narrow?])
 }
 
 /// A line for each place in the ranking, and the row that has it. A cell has its text, and a number to sort by.
@@ -101,7 +129,7 @@ fn every_checkpoint(summary: &Summary, shown: &[(usize, usize)]) -> Value {
         let cell = |(name, decimals, value): &Column| json!({ "name": name, "value": value(row), "text": value(row).map_or("–".into(), |value| format!("{value:.decimals$}")) });
         let is_tied = summary.recommended.as_ref().is_some_and(|pick| pick.tied.contains(&row.checkpoint));
         json!({
-            "place": place + 1, "name": row.checkpoint, "tied": is_tied, "gone": row.available == Some(false), "fingerprint": row.fingerprint,
+            "place": place + 1, "name": row.checkpoint, "tied": is_tied, "gone": row.available == Some(false),
             "cells": Vec::from_iter(columns.iter().map(cell)),
         })
     };
@@ -109,7 +137,7 @@ fn every_checkpoint(summary: &Summary, shown: &[(usize, usize)]) -> Value {
 }
 
 /// What was run on what, and when.
-fn about(RunReport { summary, curve, evidence }: &RunReport) -> String {
+fn about(RunReport { summary, curve, .. }: &RunReport) -> String {
     let frames = &summary.frames;
     let source = match (&frames.path, frames.builtin_version) {
         (Some(path), _) => {
@@ -119,8 +147,9 @@ fn about(RunReport { summary, curve, evidence }: &RunReport) -> String {
         (None, Some(version)) => format!(" on {} (set {version}, labelled by geometry)", curve.caption),
         (None, None) => String::new(),
     };
-    let date = evidence.scored_on.as_ref().map(|date| format!(" Scored on {date}.")).unwrap_or_default();
-    format!("{}{source}, engine {}.{date}", crate::count(summary.checkpoints.len(), "checkpoint"), summary.engine)
+    let date = summary.scored_on.as_ref().map(|date| format!(" Scored on {date}.")).unwrap_or_default();
+    let kind = if summary.run.id == RunInfo::LEAGUE { "model" } else { "checkpoint" };
+    format!("{}{source}.{date}", crate::count(summary.checkpoints.len(), kind))
 }
 
 fn interval_text(low: Option<f64>, high: Option<f64>) -> String {
@@ -135,13 +164,26 @@ fn run(report: &RunReport) -> Value {
         shown.retain(|&(place, at)| place < LIVE_ROWS || at + LIVE_ROWS >= summary.checkpoints.len());
         left_out.push(format!(
             "This page refreshes itself, and lists only the best {LIVE_ROWS} checkpoints and the newest {LIVE_ROWS}. For them all, \
-             with frames and heat maps, run: drceval report {} --out full.html",
+             with the camera's views and heat maps, run: drceval report {} --out full.html",
             crate::frames::quoted(&evidence.folder)
         ));
     }
-    left_out
-        .extend(summary.failed.iter().take(10).map(|failure| format!("{} could not be scored.", failure.checkpoint)));
-    let [stress, narrow_stress] = [WIDE, NARROW].map(|width| Some(data_url(&plot::stress(summary, width)?.image())));
+    let mut sentences = verdict::sentences(summary);
+    if summary.race.is_none() {
+        left_out.extend(
+            summary.failed.iter().take(10).map(|failure| format!("{} could not be scored.", failure.checkpoint)),
+        );
+    }
+    if let Some(pick) = summary.recommended.as_ref().filter(|_| evidence.has_lost_pick) {
+        let gone = format!(
+            "But the file of {} has gone since. Score the run again to pick among those that are left.",
+            pick.checkpoint
+        );
+        sentences.insert(sentences.len().min(1), gone);
+    }
+    let problem =
+        summary.reward.iter().filter_map(|found| Some(format!("{}: {}.", found.file, found.problem.as_ref()?)));
+    left_out.extend(problem.map(|problem| format!("What the reward function earns is left out. {problem}")));
     let frame = |note: &FrameNote, with_map: bool| {
         let shrink = |picture: &RgbImage| match picture.width().max(picture.height()) > MAX_PICTURE_SIZE {
             true => {
@@ -167,8 +209,10 @@ fn run(report: &RunReport) -> Value {
         let line = |label: Level| json!({ "label": Axis::Steer.name(label), "counts": confusion.0[label.index()], "recall": score_text(confusion.recall(label)) });
         let mut groups: Vec<_> = detail.groups.iter().collect();
         groups.sort_by(|a, b| a.accuracy.unwrap_or_default().total_cmp(&b.accuracy.unwrap_or_default()));
-        if groups.is_empty() || groups.len() > MAX_GROUPS {
-            left_out.push(format!("There are too many groups to show them all; at most the weakest {MAX_GROUPS} are here."));
+        if groups.len() > MAX_GROUPS {
+            left_out.push(format!("There are too many groups to show them all, so these are the weakest {MAX_GROUPS}."));
+        } else if groups.is_empty() {
+            left_out.push("The scores of each group are left out, because there are too many groups.".into());
         }
         let figures = [
             ("Balanced accuracy", scores.balanced_accuracy, scores.balanced_accuracy_low, scores.balanced_accuracy_high),
@@ -215,20 +259,20 @@ fn run(report: &RunReport) -> Value {
         "tracks": summary.race.as_ref().map(|race| [vec!["Checkpoint".into()], race.tracks()].concat()),
         "by_speed": super::table::by_speed(summary),
         "by_condition": super::table::by_condition(summary),
-        "speed_charts": ([WIDE, NARROW].map(|width| Some(data_url(&plot::speeds(summary, width)?.image())))),
+        "speed_charts": chart(|width| plot::speeds(summary, width)),
         "by_track": Vec::from_iter(by_track),
-        "leader": summary.pick().map(|(row, _)| {
-            let race_time = row.driven.real_time().map_or("–".into(), |time| format!("{time:.1} s"));
-            [curve.name.clone(), row.checkpoint.clone(), race_time, score_text(row.scores.balanced_accuracy)]
-        }),
+        "is_ranked": summary.recommended.is_some(),
+        "is_league": curve.is_league,
+        "ranking": chart(|width| curve.is_league.then(|| plot::run(curve, width))),
+        "coach": coach::page(summary, evidence),
+        "reward": verdict::reward(summary),
+        "files": Vec::from_iter(shown.iter().map(|&(_, at)| &summary.checkpoints[at]).map(|row| [&row.checkpoint, &row.fingerprint, &row.engine])),
         "own_frames": summary.frames.path.is_some() && !evidence.is_live,
-        "verdict": verdict::sentences(summary),
+        "verdict": sentences,
         "next": verdict::next_commands(summary, &evidence.folder).into_iter().filter(|line| !line.contains("drceval report")).collect::<Vec<_>>(),
-        "count": summary.plateau.map(|plateau| plateau.count()),
         "notes": summary.notes,
         "pick": pick,
-        "stress": stress,
-        "narrow_stress": narrow_stress,
+        "stress": chart(|width| plot::stress(summary, width)),
         "driving": curve.driving.as_ref().map(|driving| &driving.measure),
         "correlations": correlations.collect::<Vec<_>>(),
         "worst": recommended.flat_map(|pick| &pick.worst_frames).map(|note| frame(note, true)).collect::<Vec<_>>(),
@@ -239,45 +283,23 @@ fn run(report: &RunReport) -> Value {
     })
 }
 
-/// A sentence for each pair of runs.
-pub(crate) fn comparisons(runs: &[RunReport]) -> Vec<String> {
-    let pairs =
-        (0..runs.len()).flat_map(|first| (first + 1..runs.len()).map(move |second| (&runs[first], &runs[second])));
-    let compare = |(a, b): (&RunReport, &RunReport)| {
-        let (first, second) = (&a.curve.name, &b.curve.name);
-        let refuse = |reason: &str| format!("{first} and {second} {reason}, so there is no paired difference.");
-        if a.summary.frames.id != b.summary.frames.id || a.summary.frames.count == 0 {
-            return refuse("were not scored on the same frames and labels");
-        }
-        if a.summary.settings.straight_within_deg != b.summary.settings.straight_within_deg {
-            return refuse("were scored with different --straight-within");
-        }
-        let picks = a.summary.recommended.as_ref().zip(b.summary.recommended.as_ref());
-        let Some((lead, [low, high])) = picks.and_then(|(a, b)| a.by_frame.lead_over(&b.by_frame)) else {
-            return refuse("share too few labelled episodes or frames");
-        };
-        let reading = match () {
-            () if low > 0.0 => format!("{first} is better on these frames"),
-            () if high < 0.0 => format!("{second} is better on these frames"),
-            () => "these frames can't tell them apart".into(),
-        };
-        format!(
-            "{first} minus {second}: {lead:+.3} in balanced accuracy (95% interval {low:+.2} to {high:+.2}), so {reading}."
-        )
-    };
-    pairs.map(compare).collect()
+/// One of the heat maps that `explain` lists.
+#[derive(serde::Serialize)]
+pub(crate) struct ListedMap<'a> {
+    /// Its frame's name.
+    pub image: &'a str,
+    /// Its own file's.
+    pub picture: String,
+    pub caption: String,
+    /// `None` for a frame with no label.
+    pub is_wrong: Option<bool>,
 }
 
-/// The page that lists heat maps. Each has its frame's name, its picture's, and whether the answer was wrong.
-pub(crate) fn heat_map_index(checkpoint: &str, maps: &[(&str, String, Option<bool>)]) -> String {
-    let section = |(title, wanted): (&str, Option<bool>)| {
-        let maps = maps
-            .iter()
-            .filter(|map| map.2 == wanted)
-            .map(|(image, picture, _)| json!({ "image": image, "picture": picture }));
-        json!({ "title": title, "maps": Vec::from_iter(maps) })
-    };
+/// `frame_size` is that of each frame.
+pub(crate) fn heat_map_index(checkpoint: &str, maps: &[ListedMap], frame_size: [u32; 2]) -> String {
+    let section = |(title, wanted): (&str, Option<bool>)| json!({ "title": title, "maps": Vec::from_iter(maps.iter().filter(|map| map.is_wrong == wanted)) });
     let sections =
         [("Wrong answers", Some(true)), ("Right answers", Some(false)), ("Frames with no label", None)].map(section);
-    render(include_str!("maps.html"), &json!({ "checkpoint": checkpoint, "sections": sections }))
+    let page = json!({ "checkpoint": checkpoint, "sections": sections, "window": heat::Window::of(frame_size) });
+    render(include_str!("maps.html"), &page)
 }
