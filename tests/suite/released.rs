@@ -130,7 +130,7 @@ fn laps_of_format_2_are_reported_and_its_run_is_carried_on() {
     assert_has(&desk.read("page.html"), &["bean, forward, with the harmonic car"]);
     // The ledger remembers the track.
     desk.remove("bean-run/training_params.yaml");
-    assert_has(&desk.ok(WATCH_BEAN).stderr, &["no laps in this race"]);
+    assert_has(&desk.ok(WATCH_BEAN).stdout, &["had no laps and no file left"]);
     assert_laps_whole(&desk);
     desk.ok(&format!("report {BEAN}/earlier/1 --out page.html"));
     let league = desk.read("drceval-results/league/laps.csv");
