@@ -9,7 +9,7 @@ use crate::run::{Wanted, gather_evidence};
 use anyhow::{Result, bail};
 
 use super::options::{DrivingOption, EngineOption};
-use super::terminal::{self, Progress};
+use super::terminal;
 
 const MAX_RUNS: usize = 12;
 /// Of the cameras in all replays, which keeps a page under 5 MB.
@@ -51,9 +51,8 @@ pub(super) fn run(args: Args) -> Result<()> {
     let summaries: Vec<_> = args.results.iter().map(|path| read_back::read_summary(path)).collect::<Result<_, _>>()?;
     let mut curves: Vec<Curve> = summaries.iter().map(Curve::of_summary).collect();
     args.driving.prepare(&mut curves, &args.results)?;
-    let (mut runs, progress) = (Vec::new(), Progress::new());
-    let wanted =
-        Wanted { engine, most_views: MOST_VIEWS / curves.len(), reward: args.reward.as_deref(), observer: &progress };
+    let mut runs = Vec::new();
+    let wanted = Wanted { engine, most_views: MOST_VIEWS / curves.len(), reward: args.reward.as_deref() };
     for ((mut summary, curve), path) in summaries.into_iter().zip(curves).zip(&args.results) {
         let evidence = gather_evidence(&read_back::folder_of(path), &mut summary, &wanted)?;
         evidence.left_out.iter().for_each(|sentence| terminal::note(format_args!("{}: {sentence}", curve.name)));

@@ -65,6 +65,12 @@ pub(crate) fn mean(values: impl IntoIterator<Item = f64>) -> Option<f64> {
     (count > 0).then(|| sum / count as f64)
 }
 
+/// Of an even number, the greater of the middle two.
+pub(crate) fn median(mut values: Vec<f64>) -> Option<f64> {
+    values.sort_by(f64::total_cmp);
+    values.get(values.len() / 2).copied()
+}
+
 /// The population standard deviation.
 fn spread(values: &[f64]) -> Option<f64> {
     let centre = mean(values.iter().copied())?;

@@ -3,7 +3,7 @@
 use super::lap::GETTING_GOING;
 use super::{Incident, Lap, Scenario, Sheet};
 use crate::metrics::summary::{ActionUse, CircuitScores, Coaching, SectionScores, Trouble};
-use crate::metrics::{mean, rounded};
+use crate::metrics::{mean, median, rounded};
 use crate::policy::{Action, ActionSpace};
 use crate::sim::sections::{Section, sections};
 
@@ -73,9 +73,7 @@ fn passes<'a>(
 
 /// The median time of the passes with no reset.
 fn usual(passes: &[(f64, bool)]) -> Option<f64> {
-    let mut times = Vec::from_iter(passes.iter().filter(|pass| pass.1).map(|pass| pass.0));
-    times.sort_by(f64::total_cmp);
-    times.get(times.len() / 2).copied()
+    median(passes.iter().filter(|pass| pass.1).map(|pass| pass.0).collect())
 }
 
 /// The faults in the half metre of `span_m` that has most, in order along it.
@@ -95,7 +93,8 @@ fn faults_in<'a>(laps: &[&'a Lap], scenario: &Scenario, [from, to]: [f64; 2]) ->
 
 fn trouble(laps: &[&Lap], scenario: &Scenario, span_m: [f64; 2]) -> Option<Trouble> {
     let faults = worst_spot(laps, scenario, span_m);
-    let waypoints = [faults.first()?, faults.last()?].map(|(_, at)| scenario.waypoints.nearest_number(at.at.into()));
+    let place_m = |(lap, at): &(&Lap, &Incident)| lap.trail[at.step as usize - 1].place_m(scenario);
+    let waypoints = [faults.first()?, faults.last()?].map(|fault| scenario.waypoints.number_at(place_m(fault)));
     let lead_up = faults.iter().flat_map(|(lap, at)| lap.chosen[..at.step as usize].iter().rev().take(LEAD_UP));
     let steering_deg = rounded(mean(lead_up.map(|chosen| chosen.steering_deg.into()))?);
     Some(Trouble { waypoints, resets: faults.len(), steering_deg })

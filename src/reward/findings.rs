@@ -4,8 +4,8 @@ use super::{Paid, Reward, key};
 use crate::distinct;
 use crate::metrics::correlation::spearman;
 use crate::metrics::summary::{RewardFindings, RewardedLap};
-use crate::metrics::{mean, rounded};
-use crate::race::{Ending, Fault, Lap, Scenario, Sheet};
+use crate::metrics::{mean, median, rounded};
+use crate::race::{Condition, Ending, Fault, Lap, Scenario, Sheet};
 
 /// With fewer clean laps than this, all finished ones are compared.
 const FEWEST_CLEAN: usize = 5;
@@ -28,7 +28,7 @@ impl Earner<'_> {
     }
 
     fn described(&self) -> RewardedLap {
-        let (seconds, reward) = (rounded(self.lap.race_time(self.scenario)), rounded(self.total()));
+        let (seconds, reward) = (rounded(self.lap.seconds(self.scenario)), rounded(self.total()));
         RewardedLap { checkpoint: self.checkpoint.into(), speed: rounded(self.scenario.rules.speed), seconds, reward }
     }
 }
@@ -48,7 +48,9 @@ fn wrong_pair(laps: &[RewardedLap]) -> Option<(f64, [RewardedLap; 2])> {
 fn by_place(reward: &Reward, sheet: &Sheet, scenario: &Scenario) -> Vec<Option<f64>> {
     let length = scenario.route.centre.length();
     let mut places = vec![Vec::new(); (length / PLACE_M).ceil() as usize];
-    for paid in sheet.drives_like(scenario).flatten().flat_map(|lap| &reward.laps[&key(scenario, lap)]) {
+    // A bonus for finishing is paid wherever the lap happened to start.
+    let on_the_way = |lap| reward.laps[&key(scenario, lap)].split_last().map_or(&[][..], |(_, before)| before);
+    for paid in sheet.drives_like(scenario).flatten().flat_map(on_the_way) {
         let at = (paid.place_m / length * places.len() as f64) as usize;
         places.get_mut(at).into_iter().for_each(|place| place.push(paid.reward));
     }
@@ -60,7 +62,9 @@ pub(super) fn findings(reward: &Reward, field: &[(&str, &Sheet)]) -> RewardFindi
     let laps = field.iter().flat_map(|&(checkpoint, sheet)| sheet.laps().map(move |lap| (checkpoint, lap)));
     let earner =
         |(checkpoint, (scenario, lap))| Earner { checkpoint, scenario, lap, steps: &reward.laps[&key(scenario, lap)] };
-    let all = Vec::from_iter(laps.map(earner));
+    // A physical race's many laps under single conditions would swamp the rest.
+    let is_raced = |one: &Earner| one.scenario.rules.physical.is_none_or(|condition| condition == Condition::All);
+    let all = Vec::from_iter(laps.map(earner).filter(is_raced));
     let from_rest = || all.iter().filter(|one| !one.lap.is_flying(one.scenario));
     let are_clean = from_rest().filter(|one| one.lap.is_clean()).count() >= FEWEST_CLEAN;
     let compared = Vec::from_iter(
@@ -76,8 +80,8 @@ pub(super) fn findings(reward: &Reward, field: &[(&str, &Sheet)]) -> RewardFindi
         Some(std::iter::repeat_n(found, laps.len()))
     };
     let step = |is_wanted: fn(Option<Fault>) -> bool| {
-        mean(all.iter().flat_map(|one| one.steps).filter(|paid| is_wanted(paid.fault)).map(|paid| paid.reward))
-            .map(rounded)
+        let steps = all.iter().flat_map(|one| one.steps).filter(|paid| is_wanted(paid.fault));
+        median(steps.map(|paid| paid.reward).collect()).map(rounded)
     };
     let until_fault = |one: &Earner| {
         let first = one.steps.iter().position(|paid| paid.fault.is_some())?;

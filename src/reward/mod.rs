@@ -12,7 +12,6 @@ use serde::Serialize;
 use self::python::Python;
 use crate::error::Problem;
 use crate::metrics::summary::RewardFindings;
-use crate::progress::Observer;
 use crate::race::{Entrant, Fault, Lap, Params, Scenario, Sheet, Stint, at_other_speeds};
 use crate::{Error, Result, files};
 
@@ -86,12 +85,7 @@ impl Reward {
 
     /// Runs it on the laps of `field` that it has not seen, and on some of the `pick`'s at other speeds.
     /// The pick's sheet is the first.
-    pub(crate) fn judge(
-        &mut self,
-        field: &[(&str, &Sheet)],
-        pick: &Entrant,
-        observer: &dyn Observer,
-    ) -> RewardFindings {
+    pub(crate) fn judge(&mut self, field: &[(&str, &Sheet)], pick: &Entrant) -> RewardFindings {
         let mut probes = std::mem::take(&mut self.probes);
         let wanted = files::digest(&(
             &pick.fingerprint,
@@ -103,7 +97,7 @@ impl Reward {
         }
         let all = field.iter().flat_map(|&(name, sheet)| sheet.with_the_rest().map(move |sheet| (name, sheet)));
         let all = Vec::from_iter(all.chain(probes.1.iter().map(|sheet| (field[0].0, sheet))));
-        let findings = match self.pay(&all, observer) {
+        let findings = match self.pay(&all) {
             Ok(()) => findings::findings(self, &all),
             Err(problem) => {
                 self.laps.clear();
@@ -114,7 +108,7 @@ impl Reward {
         RewardFindings { file: files::name(&self.path), ..findings }
     }
 
-    fn pay(&mut self, field: &[(&str, &Sheet)], observer: &dyn Observer) -> Result<(), Problem> {
+    fn pay(&mut self, field: &[(&str, &Sheet)]) -> Result<(), Problem> {
         let hash = files::hash(&self.path).map_err(|cause| format!("can't be read ({cause})"))?;
         if std::mem::replace(&mut self.hash, hash) != hash {
             self.laps.clear();
@@ -127,9 +121,6 @@ impl Reward {
         }
         let (python, mut sent) = (Python::start(&self.path)?, Vec::new());
         for some in lacking.chunks(AHEAD).chain([&[][..]]) {
-            if observer.stopped() {
-                return Err("was stopped before its end".into());
-            }
             let prepared: Vec<_> =
                 some.par_iter().map(|&(name, (scenario, laps))| (name, prepare(scenario, laps))).collect();
             let waiting = std::mem::take(&mut sent);

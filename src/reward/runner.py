@@ -2,6 +2,7 @@
 
 import json
 import os
+import signal
 import sys
 import threading
 import traceback
@@ -14,6 +15,8 @@ laps, answers = os.fdopen(os.dup(0), encoding="utf-8"), os.fdopen(os.dup(1), "w"
 # Whatever the function prints or asks for is kept out of the exchange.
 for stream in range(3):
     os.dup2(os.open(os.devnull, os.O_RDWR), stream)
+# Ctrl-C is for drceval, which finishes what it has in hand.
+signal.signal(signal.SIGINT, signal.SIG_IGN)
 step = None
 
 
@@ -81,6 +84,10 @@ def main() -> None:
 try:
     main()
 except BaseException as error:
-    advice = f"; install it for {sys.executable}" if isinstance(error, ModuleNotFoundError) else ""
+    advice = (
+        f"; install it for {sys.executable}, or put your own code in this one file"
+        if isinstance(error, ModuleNotFoundError)
+        else ""
+    )
     problem = f"{type(error).__name__}: {error.msg if isinstance(error, SyntaxError) else error}{advice}"
     fail(problem, traceback.extract_tb(error.__traceback__), getattr(error, "lineno", None))

@@ -8,7 +8,7 @@ use super::identify::Look;
 use super::lap_files::Laps;
 use super::plan::Plan;
 use super::summarise::{Entry, Raced, summarise};
-use super::{Observer, Outcome, Session, saved_laps};
+use super::{Outcome, Session, saved_laps};
 use crate::metrics::plateau::Plateau;
 use crate::metrics::summary::{Failure, Row, RunInfo, Summary};
 use crate::model::Setup;
@@ -36,7 +36,6 @@ impl Session {
         &mut self,
         look: Option<&Look>,
         findings: &mut Findings,
-        observer: &dyn Observer,
         outcome: &mut Outcome,
     ) -> Result<Option<Summary>> {
         let Some(run) = self.commit(look, findings, outcome)? else { return Ok(None) };
@@ -114,7 +113,7 @@ impl Session {
         let field = saved_laps::field(&summary, &sheets);
         let pick = field.first().and_then(|(name, _)| findings.field.iter().find(|one| one.saved.name == *name));
         if let Some((reward, pick)) = self.reward.as_mut().zip(pick) {
-            let found = reward.judge(&field, &pick.entrant(&findings.setup)?, observer);
+            let found = reward.judge(&field, &pick.entrant(&findings.setup)?);
             summary.reward = Some(found);
         }
         if published_pick.as_ref() != Some(&summary.recommended) {

@@ -19,7 +19,6 @@ use crate::frames::{FrameSet, Labels, builtin};
 use crate::metrics::summary::{RewardFindings, Row, Summary};
 use crate::model::{Engine, Model, Observation};
 use crate::output::html::{Evidence, coach};
-use crate::progress::Observer;
 use crate::race::{Entrant, Scenario, Senses};
 use crate::results::names;
 use crate::reward::Reward;
@@ -34,7 +33,6 @@ pub(crate) struct Wanted<'a> {
     /// Of the cameras in its replays, which take most of its size.
     pub most_views: usize,
     pub reward: Option<&'a Path>,
-    pub observer: &'a dyn Observer,
 }
 
 /// The pick's network, and why there are no heat maps if there are none.
@@ -104,7 +102,7 @@ pub(crate) fn gather_evidence(results: &Path, summary: &mut Summary, wanted: &Wa
         if let Some(reward) = &mut reward {
             let (name, fingerprint) = (row.checkpoint.clone(), row.fingerprint.clone());
             let pick = Entrant { name, fingerprint, controls: 0, size: 0, loader: Some(Arc::new(&load)) };
-            summary.reward = Some(reward.judge(&field, &pick, wanted.observer));
+            summary.reward = Some(reward.judge(&field, &pick));
         }
         let heat_maps =
             &mut |scenario: &Scenario, episode: &Episode, moment: &Moment| explaining.map_at(scenario, episode, moment);

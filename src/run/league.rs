@@ -15,7 +15,7 @@ use crate::policy::CameraFormat;
 use crate::race::{self, Entrant, Events, KnownLaps, Loader, Sheet, Worlds, drivable};
 use crate::results::{SavedCheckpoint, Tables};
 use crate::reward::Reward;
-use crate::source::{Checkpoint, Kind, OwnTraffic, RunSettings, Source};
+use crate::source::{Checkpoint, Kind, OwnTraffic, RunSettings, Source, archive};
 use crate::{Error, Result, distinct, files};
 
 /// Models that are to race each other, whether or not they are one run.
@@ -71,7 +71,12 @@ impl League {
             let above = Path::new(&path).iter().map(|part| part.to_string_lossy().into_owned());
             let own = name.split('/').next().unwrap_or_default();
             let mut folders = Vec::from_iter(above.filter(|part| part != "/"));
-            folders.truncate(folders.iter().rposition(|part| part == own).unwrap_or(folders.len()));
+            folders.truncate(
+                folders
+                    .iter()
+                    .rposition(|part| part == own || archive::is_archive(Path::new(part)) && part.starts_with(own))
+                    .unwrap_or(folders.len()),
+            );
             let loader: Loader = if source.kind() == Kind::Folder {
                 let (shared, checkpoint) = (shared.clone(), checkpoint.clone());
                 Arc::new(move || Model::load(&shared.0, &checkpoint, &shared.1))
@@ -100,19 +105,18 @@ impl League {
         Ok(())
     }
 
-    /// Entrants of one name take as many of their folders' names as part them, or else a number.
+    /// Archives or runs of one name take as many of their folders' names as part them, or else a number.
     fn tell_apart(&mut self) {
-        let name = |origin: &Origin, depth: usize| {
-            let folders = &origin.folders[origin.folders.len().saturating_sub(depth)..];
-            [folders, std::slice::from_ref(&origin.short_name)].concat().join("/")
-        };
+        let head = |origin: &Origin| origin.short_name.split('/').next().map(String::from);
+        let above =
+            |origin: &Origin, depth: usize| origin.folders[origin.folders.len().saturating_sub(depth)..].to_vec();
         for at in 0..self.origins.len() {
             let own = &self.origins[at];
-            let namesakes = || self.origins.iter().filter(|other| other.short_name == own.short_name);
-            let is_parted = |depth: &usize| {
-                namesakes().all(|other| other.folders == own.folders || name(other, *depth) != name(own, *depth))
-            };
-            let base = name(own, (0..own.folders.len()).find(is_parted).unwrap_or(own.folders.len()));
+            let namesakes =
+                || self.origins.iter().filter(|other| head(other) == head(own) && other.folders != own.folders);
+            let is_parted = |depth: &usize| namesakes().all(|other| above(other, *depth) != above(own, *depth));
+            let depth = (0..own.folders.len()).find(is_parted).unwrap_or(own.folders.len());
+            let base = [above(own, depth), vec![own.short_name.clone()]].concat().join("/");
             let mut names = std::iter::once(base.clone()).chain((2..).map(|number| format!("{number}/{base}")));
             let name =
                 names.find(|name| self.entrants[..at].iter().all(|other| other.name != *name)).unwrap_or_default();
@@ -234,7 +238,7 @@ impl League {
         let descriptions = Vec::from_iter(raced.map(|origin| &origin.description[..]));
         let field = saved_laps::field(&summary, &sheets);
         let pick = field.first().and_then(|(name, _)| self.entrants.iter().find(|entrant| entrant.name == *name));
-        summary.reward = reward.as_mut().zip(pick).map(|(reward, pick)| reward.judge(&field, pick, observer));
+        summary.reward = reward.as_mut().zip(pick).map(|(reward, pick)| reward.judge(&field, pick));
         let reward = reward.as_ref();
         let extras = Laps { summary: &summary, sheets: &sheets, descriptions: &descriptions, reward }
             .files(folder, job.laps.traces)?;

@@ -69,7 +69,7 @@ impl SavedField {
         let problem = "has no list of this table's laps; run the race again, which drives no lap that it has saved";
         saved
             .filter(|saved| saved.entrants.first().is_some_and(is_picks))
-            .ok_or_else(|| Error::input("the results folder", problem))
+            .ok_or_else(|| Error::input(folder.display(), problem))
     }
 
     /// The first `most` entrants' names and sheets.

@@ -121,7 +121,7 @@ impl Session {
         }
         let mut findings = Findings { setup: run.setup, field, race, plateau: None, notes, side_table };
         findings.plateau = self.count_plateau(look, &findings, observer, &mut outcome)?;
-        if let Some(summary) = self.conclude(look, &mut findings, observer, &mut outcome)? {
+        if let Some(summary) = self.conclude(look, &mut findings, &mut outcome)? {
             if self.keeps_copies() && findings.side_table.is_none() {
                 self.thin_out(&findings, &summary, observer, &mut outcome)?;
             }

@@ -19,7 +19,7 @@ fn a_reward_for_each_step_pays_for_slow_laps_and_one_for_progress_over_steps_for
     let printed = desk.ok(&format!("{RACE} --reward run/reward_function.py --traces")).stdout;
     assert_has(
         &printed,
-        &["pays more for slower laps", "-1.00", "at 4 speeds", "goes the wrong way", "next to nothing"],
+        &["pays more for slower laps", "-1.00", "at 4 speeds", "goes the wrong way", "hardly punished"],
     );
     // It is called at the end of each step, and once more for each reset.
     let laps = desk.csv("out/laps.csv");
@@ -43,6 +43,11 @@ fn a_reward_for_each_step_pays_for_slow_laps_and_one_for_progress_over_steps_for
     );
     let printed = desk.ok("report out --reward fast.py --out page.html").stdout;
     assert_has(&printed, &["fast.py pays more for faster laps", "Leaving the track costs: the step earns -5.00"]);
+    desk.write("bonus.py", "def reward_function(p): return 1000 if p['progress'] >= 100 else 1");
+    assert_has(
+        &desk.ok("report out --reward bonus.py --out bonus.html").stdout,
+        &["hardly punished", "1.00 all the way round"],
+    );
     assert_has(&desk.read("page.html"), &["Where the reward is earned", "Reward a step", "faster laps"]);
 }
 

@@ -113,7 +113,7 @@ pub struct RewardedLap {
     pub checkpoint: String,
     /// The factor on its speeds, or the physical car's top speed.
     pub speed: f64,
-    /// With penalties.
+    /// Without penalties.
     pub seconds: f64,
     /// The sum over its steps.
     pub reward: f64,
@@ -138,11 +138,11 @@ pub struct RewardFindings {
     pub correlation: Option<f64>,
     /// The plainest case of a faster lap, and a slower one that earns more.
     pub wrong_pair: Option<[RewardedLap; 2]>,
-    /// The mean for a step with no fault.
+    /// The median for a step with no fault.
     pub usual_step: Option<f64>,
-    /// The mean for a step that leaves the track.
+    /// The median for a step that leaves the track.
     pub off_track_step: Option<f64>,
-    /// The mean for a step that crashes.
+    /// The median for a step that crashes.
     pub crash_step: Option<f64>,
     /// The mean for a clean lap.
     pub clean_lap: Option<f64>,

@@ -135,9 +135,11 @@ impl Race {
     /// What [`Race::describe`] says, with its format and its penalty.
     pub(crate) fn in_full(&self) -> String {
         let physical = if self.is_physical() { ", as a physical race" } else { "" };
+        let speeds = Vec::from_iter(self.speeds.iter().map(|&speed| self.speed_text(speed))).join(" or ");
+        let speeds = if ["", "1×"].contains(&speeds.as_str()) { String::new() } else { format!(", at {speeds}") };
         let latency = self.latency_ms.map(|ms| format!(" and a latency of {ms} ms")).unwrap_or_default();
         format!(
-            "{}{physical}, in the format {} with {} s a reset{latency}",
+            "{}{physical}{speeds}, in the format {} with {} s a reset{latency}",
             self.describe(),
             String::from(self.format),
             self.penalty

@@ -4,8 +4,8 @@ use super::RunReport;
 use crate::frames::quoted;
 use crate::metrics::summary::{Purpose, Race, Row};
 use crate::output::score_text;
-use crate::race::{Format, Layout};
-use crate::source::Direction;
+use crate::race::{Format, Kind, Layout};
+use crate::source::{Direction, Origin};
 
 fn pairs(runs: &[RunReport]) -> impl Iterator<Item = [&RunReport; 2]> {
     (0..runs.len()).flat_map(move |first| runs[first + 1..].iter().map(move |second| [&runs[first], second]))
@@ -69,7 +69,7 @@ fn by_laps(runs: &[RunReport], race: &Race) -> Vec<String> {
     others.iter().map(against).chain([format!("Each raced on {}.", race.in_full())]).collect()
 }
 
-/// The options that set `race`, but for its tracks.
+/// The options that set `race`, but for its tracks and speeds.
 fn options(race: &Race) -> Vec<String> {
     let direction = ["forward", "reverse", "both"][race.direction as usize];
     let boxes = race.traffic.boxes.as_ref().map(|boxes| match &boxes.layout {
@@ -85,7 +85,21 @@ fn options(race: &Race) -> Vec<String> {
         (race.format != Format::Mean).then(|| format!("--race {}", String::from(race.format))),
         Some(format!("--penalty {}", race.penalty)),
         race.is_physical().then(|| "--physical".into()),
+        race.latency_ms.map(|ms| format!("--latency {ms}")),
+        race.settings
+            .as_ref()
+            .filter(|set| set.car.origin == Origin::Flag)
+            .map(|set| format!("--car {}", set.car.value)),
         boxes,
+        race.traffic
+            .boxes
+            .as_ref()
+            .filter(|boxes| boxes.kind != Kind::Box)
+            .map(|boxes| format!("--box-model {}", boxes.kind.name())),
+        race.traffic.mercy.map(|_| "--mercy".into()),
+        race.traffic.has_objects().then(|| format!("--crash-penalty {}", race.traffic.crash_penalty_s)),
+        race.traffic.max_resets.map(|resets| format!("--max-resets {resets}")),
+        race.traffic.bots.as_ref().and_then(|bots| bots.lane_change).map(|_| "--lane-change".into()),
         race.traffic.bots.as_ref().map(|bots| format!("--bots {} --bot-speed {}", bots.layout.count(), bots.speed)),
     ];
     all.into_iter().flatten().collect()
@@ -104,7 +118,13 @@ fn together(runs: &[RunReport]) -> Option<String> {
         saved => saved.into(),
     };
     let models: Vec<String> = runs.iter().map(model).collect::<Option<_>>()?;
-    Some(format!("drceval drive {}", [models, tracks, options(race)].concat().join(" ")))
+    let alike = runs
+        .iter()
+        .filter(|run| run.summary.race.as_ref().is_some_and(|other| other.is_physical() == race.is_physical()));
+    let speeds = crate::distinct(alike.filter_map(|run| Some(run.summary.recommended.as_ref()?.speed?.to_string())));
+    let speeds =
+        Vec::from_iter((!speeds.is_empty() && speeds != ["1"]).then(|| format!("--speed {}", speeds.join(","))));
+    Some(format!("drceval drive {}", [crate::distinct(models), tracks, options(race), speeds].concat().join(" ")))
 }
 
 /// What a report on several runs opens with.

@@ -31,7 +31,7 @@ pub(crate) fn section_cause(circuit: &CircuitScores, at: usize, runner_up: Optio
             Some(((ours, theirs), name)) if theirs < ours => {
                 format!("It has no resets there, but takes {ours:.2} s to the {theirs:.2} s of {name}.")
             }
-            _ => "It has no resets there, but is slower on average than a leader's usual clean pass.".into(),
+            _ => "It has no resets there, but is slower on average than a usual clean pass.".into(),
         };
     };
     let all: usize = circuit.sections.iter().map(|section| section.resets).sum();
@@ -44,12 +44,9 @@ pub(crate) fn section_cause(circuit: &CircuitScores, at: usize, runner_up: Optio
         degrees => format!("steers {}", steering_text(degrees.round())),
     };
     let some = if trouble.resets < section.resets { format!("{} of them ", trouble.resets) } else { String::new() };
-    format!(
-        "It has {} of its {} there{kind}, {some}at {}, where it {steering}.",
-        section.resets,
-        count(all, "reset"),
-        waypoints_text(trouble.waypoints)
-    )
+    let share =
+        if section.resets == all { count(all, "reset") } else { format!("{} of its {all} resets", section.resets) };
+    format!("It has {share} there{kind}, {some}at {}, where it {steering}.", waypoints_text(trouble.waypoints))
 }
 
 /// The corner or straight that costs the pick most, if any costs much.
@@ -94,13 +91,23 @@ fn speed_pays(summary: &Summary, found: &RewardFindings) -> Vec<String> {
         Some([fast, slow]) => format!("The plainest pair that goes the wrong way: {}, but {}.", lap(fast), lap(slow)),
         None => "No pair goes the wrong way.".into(),
     };
-    vec![format!("{file} {answer}: the rank correlation of speed and reward is {correlation:+.2}, over {laps}."), pair]
+    let caveat = match () {
+        () if !found.are_clean => {
+            " Few laps were clean, so these have resets in them, as a training's don't. Trust it less."
+        }
+        () if found.speeds < 2 => " The pick's file is gone, or it drove no clean lap at another speed.",
+        () => "",
+    };
+    vec![
+        format!("{file} {answer}: the rank correlation of speed and reward is {correlation:+.2}, over {laps}.{caveat}"),
+        pair,
+    ]
 }
 
 fn faults_cost(found: &RewardFindings) -> Vec<String> {
     let Some(usual) = found.usual_step else { return Vec::new() };
     let step = |what: &str, reward: f64| {
-        let answer = if usual - reward > 0.1 * usual.abs() { "costs" } else { "costs next to nothing at that step" };
+        let answer = if usual - reward > 0.1 * usual.abs() { "costs" } else { "is hardly punished, if at all" };
         format!("{what} {answer}: the step earns {}, and a usual one {}.", amount(reward), amount(usual))
     };
     let off_track = found.off_track_step.map(|reward| step("Leaving the track", reward));
