@@ -47,9 +47,16 @@ pub fn refuse_pointer(file: impl std::fmt::Display, start: &[u8]) -> Result<()> 
     }
 }
 
-/// The parser recurses, so the nesting is bounded first.
+/// The parser recurses, and reserves memory for every tag and attribute, so both are bounded first.
 pub fn xml(text: &str) -> Result<roxmltree::Document<'_>, String> {
     const MAX_NESTING: i64 = 200;
+    /// CVAT writes twelve for each frame.
+    const MAX_MARKS: usize = 5_000_000;
+    if text.bytes().filter(|byte| b"<=".contains(byte)).nth(MAX_MARKS).is_some() {
+        return Err(format!(
+            "has over {MAX_MARKS} tags and attributes, which is the limit; check that it is the right file"
+        ));
+    }
     let change = |tag: &str| match tag.as_bytes().first() {
         Some(b'/') => -1,
         Some(b'!' | b'?') => 0,
@@ -97,7 +104,7 @@ pub enum Durability {
 pub struct Draft(tempfile::NamedTempFile);
 
 impl Draft {
-    /// Writes it beside `path`, creating folders as needed.
+    /// Writes it beside `path`, creating folders as needed. It takes the permissions of the file that it will replace.
     pub fn new(
         path: &Path,
         durability: Durability,
@@ -109,6 +116,10 @@ impl Draft {
             // Opened by hand so that it gets the usual permissions, not a temporary file's private ones.
             let partial =
                 tempfile::Builder::new().prefix(PARTIAL_PREFIX).make_in(folder, |name| File::create_new(name))?;
+            if let Ok(replaced) = fs::metadata(path) {
+                // Not every kind of disk has permissions.
+                let _ = partial.as_file().set_permissions(replaced.permissions());
+            }
             let mut writer = BufWriter::new(partial.as_file());
             fill(&mut writer)?;
             writer.flush()?;

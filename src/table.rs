@@ -28,6 +28,16 @@ impl Line {
         self.cells.get(column).map_or("", String::as_str)
     }
 
+    /// Whether a stray quotation mark has taken later rows into a cell: it is never closed, or another stray one closes
+    /// it and a line between names a picture. `written` is this row as the file has it.
+    fn swallows(&self, written: &str, separator: u8) -> bool {
+        let lines = self.cells.iter().flat_map(|cell| cell.lines().skip(1));
+        lines.filter(|line| line.contains(char::from(separator))).any(|line| {
+            let is_picture = |cell: &str| crate::frames::is_image(cell.trim());
+            written.matches('"').count() % 2 == 1 || line.split(char::from(separator)).any(is_picture)
+        })
+    }
+
     /// The columns of a header row that go by one of `names`, whatever their case, spaces and underscores.
     pub(crate) fn columns(&self, names: &[&str]) -> Vec<usize> {
         let plain = |text: &str| text.to_lowercase().replace([' ', '_', '-', '#'], "");
@@ -88,9 +98,9 @@ impl Table {
             return Ok(None);
         };
         let mut title: Vec<Line> = split(text, separator).collect();
-        // A quotation mark that is never closed takes the rows after it into one cell.
-        let swallows = |cell: &String| cell.lines().skip(1).any(|line| line.contains(char::from(separator)));
-        if let Some(Line { line, .. }) = title.iter().find(|row| row.cells.iter().any(swallows)) {
+        let ends = title.iter().skip(1).map(|row| row.offset).chain([text.len()]);
+        let swallower = title.iter().zip(ends).find(|(row, end)| row.swallows(&text[row.offset..*end], separator));
+        if let Some((Line { line, .. }, _)) = swallower {
             return Err(format!(
                 "line {line}: a quotation mark makes one cell of several rows; remove it, or close it on that line"
             ));
@@ -168,6 +178,14 @@ mod tests {
     fn lines_are_counted_through_titles_and_blank_rows() {
         let table = table("My run, day 2\n\n Step ;x\n\n\n1;2\n;\n3;4");
         assert_eq!(table.rows.iter().map(|row| row.line).collect::<Vec<_>>(), [3, 6, 8]);
+    }
+
+    #[test]
+    fn a_cell_may_have_several_lines_unless_they_are_rows() {
+        assert_eq!(table("step,note\n1,\"glare\nretake, please\"\n2,x").rows[1].cell(1), "glare\nretake, please");
+        for text in ["step,note\n1,\"glare\n2,x\n", "step,image,note\n1,a.png,\"\n2,b.png,\"\n3,c.png,\n"] {
+            assert!(Table::find(text, |_| true).is_err_and(|problem| problem.starts_with("line 2: a quotation mark")));
+        }
     }
 
     #[test]

@@ -2,23 +2,28 @@
 
 import csv
 import io
+import resource
 import shutil
+import signal
 import subprocess
 import tempfile
 from pathlib import Path
 
 import numpy as np
 from PIL import Image
+from rosbags.rosbag1 import Writer as Ros1Writer
 from rosbags.rosbag2 import CompressionFormat, CompressionMode, StoragePlugin, Writer
 from rosbags.typesys import Stores, get_types_from_msg, get_typestore
 
 ROOT = Path(__file__).resolve().parent.parent
 RESULT, RESULTS = (f"deepracer_interfaces_pkg/msg/{name}" for name in ("InferResults", "InferResultsArray"))
+FUSED = "deepracer_interfaces_pkg/msg/EvoSensorMsg"
 CORNERS = ("x_min", "y_min", "x_max", "y_max")
 STORE = get_typestore(Stores.ROS2_HUMBLE)
 STORE.register(
     get_types_from_msg("\n".join(["int32 class_label", *(f"float32 {n}" for n in ("class_prob", *CORNERS))]), RESULT)
     | get_types_from_msg("InferResults[] results\nsensor_msgs/CompressedImage[] images", RESULTS)
+    | get_types_from_msg("sensor_msgs/Image[] images\nfloat32[] lidar_data", FUSED)
 )
 FRAMES = 40
 
@@ -72,8 +77,8 @@ def write_bag(path, topics, plugin, numbers=range(FRAMES), compression=None):
     return path
 
 
-def drceval(*words, status=0, env=None):
-    done = subprocess.run([shutil.which("drceval"), *words], capture_output=True, text=True, env=env)
+def drceval(*words, status=0, **options):
+    done = subprocess.run([shutil.which("drceval"), *words], capture_output=True, text=True, **options)
     assert done.returncode == status, done
     return " ".join((done.stdout + done.stderr).split())
 
@@ -134,6 +139,50 @@ def a_standing_car_is_thinned(work):
     assert len(imported(bag, "--keep-all")[1]) == 17
 
 
+def picture_message(encoding, data, width=160, height=120):
+    data = np.frombuffer(data, np.uint8)
+    return STORE.types["sensor_msgs/msg/Image"](header(), height, width, encoding, 0, len(data) // height, data)
+
+
+def yuv_and_fused_pictures_are_read_and_other_encodings_named(work):
+    for encoding, layout in [("yuv422_yuy2", "yuyv422"), ("yuv422", "uyvy422")]:
+        command = f"ffmpeg -v error -f rawvideo -pix_fmt rgb24 -s 160x120 -i - -f rawvideo -pix_fmt {layout} -".split()
+        message = picture_message(encoding, subprocess.check_output(command, input=scene(1).tobytes()))
+        bag = write_bag(work / layout, {"/raw": lambda _, message=message: message}, StoragePlugin.MCAP, [1])
+        assert_scenes(imported(bag)[2], [1], within=4)
+    fused = {"/sensor_fusion_pkg/sensor_msg": lambda n: STORE.types[FUSED]([raw(n)], np.ones(64, np.float32))}
+    assert_scenes(imported(write_bag(work / "fused", fused, StoragePlugin.SQLITE3))[2], range(FRAMES))
+    for name, message in [
+        ("bayer_rggb8", picture_message("bayer_rggb8", bytes(160 * 120))),
+        ("64 megapixels", picture_message("mono8", bytes(8100 * 8100), 8100, 8100)),
+    ]:
+        topics = {"/raw": lambda _, message=message: message}
+        bag = write_bag(work / name, topics, StoragePlugin.SQLITE3, [1], CompressionMode.MESSAGE)
+        assert name in drceval("import", bag, "--out", work / "none", status=1)
+
+
+def bags_are_told_apart_wherever_they_are(work):
+    (work / "both").mkdir()
+    for name, topic, numbers in [("day_0", "/a", [1, 2]), ("day_1", "/a", [3]), ("night_0", "/b", [4, 5])]:
+        [part] = write_bag(work / name, {topic: compressed}, StoragePlugin.SQLITE3, numbers).glob("*.db3")
+        part.rename(work / "both" / f"{name}.db3")
+    _, rows, pictures = imported(f"/{work}/both")
+    assert_scenes(pictures, range(1, 6))
+    assert [row["episode"] for row in rows] == ["both-day"] * 3 + ["both-night"] * 2
+    with Ros1Writer(work / "old.bag"):
+        pass
+    assert "ROS 1 bag" in drceval("import", work / "old.bag", "--out", work / "none", status=1)
+
+
+def a_full_temporary_folder_is_not_a_damaged_bag(work):
+    def little_room():
+        signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
+        resource.setrlimit(resource.RLIMIT_FSIZE, (500_000, 500_000))
+
+    bag = write_bag(work / "bag", {"/raw": raw}, StoragePlugin.SQLITE3, compression=CompressionMode.FILE)
+    assert "temporary copy" in drceval("import", bag, "--out", work / "out", status=1, preexec_fn=little_room)
+
+
 def write_video(path, pictures, *options):
     command = ["ffmpeg", "-v", "error", "-f", "image2pipe", "-c:v", "mjpeg", "-r", "15", "-i", "-", *options, path]
     subprocess.run(command, input=b"".join(map(jpeg, pictures)), check=True)
@@ -150,6 +199,22 @@ def videos_are_cropped_to_four_by_three(work):
     assert "needs ffmpeg on the PATH" in drceval("import", video, "--out", work / "none", status=1, env={"PATH": ""})
     (work / "text.mp4").write_text("not a video")
     assert "text.mp4: is not a video" in drceval("import", work / "text.mp4", "--out", work / "none", status=1)
+
+
+def each_frame_comes_once_whatever_the_rate(work):
+    for name, times in [("pause", "N+gte(N\\,10)*150"), ("slow", "N*15"), ("uneven", "N*N")]:
+        options = ["-vf", f"setpts={times}", "-vsync", "passthrough", "-c:v", "libx264"]
+        video = write_video(work / f"{name}.mp4", map(scene, range(20)), *options)
+        assert_scenes(imported(video, "--keep-all")[2], range(20), within=12)
+
+
+def hdr_looks_as_the_same_scene_in_sdr(work):
+    for curve in ("arib-std-b67", "smpte2084"):
+        widen = f"format=gbrp,zscale=tin=bt709:pin=bt709:t={curve}:p=bt2020:m=bt2020nc:r=tv:npl=203,format=yuv444p10"
+        video = write_video(work / f"{curve}.mkv", [scene(1)], "-vf", widen, "-c:v", "ffv1")
+        said, _, pictures = imported(video)
+        assert "HDR" in said
+        assert_scenes(pictures, [1], within=12)
 
 
 def a_phone_held_upright_is_turned(work):
@@ -172,7 +237,12 @@ def main():
         plain_topics_are_read_and_never_guessed_between,
         a_bag_cut_short_gives_what_it_holds,
         a_standing_car_is_thinned,
+        yuv_and_fused_pictures_are_read_and_other_encodings_named,
+        bags_are_told_apart_wherever_they_are,
+        a_full_temporary_folder_is_not_a_damaged_bag,
         videos_are_cropped_to_four_by_three,
+        each_frame_comes_once_whatever_the_rate,
+        hdr_looks_as_the_same_scene_in_sdr,
         a_phone_held_upright_is_turned,
     ]
     for check in checks:

@@ -16,6 +16,7 @@ const OTHER_PICTURES: [&str; 7] = ["bmp", "gif", "heic", "heif", "tif", "tiff", 
 const SPLITS: [&str; 7] = ["train", "training", "valid", "val", "validation", "test", "images"];
 /// Where CVAT puts the frames that have no class.
 const UNLABELLED: &str = "no_label";
+const MAY_HOLD_LABELS: [&str; 7] = ["csv", "tsv", "json", "jsonl", "xml", "xlsx", "ods"];
 
 /// The folder's own CSV of labels.
 pub(super) fn table_in(folder: &Path) -> Result<Option<PathBuf>> {
@@ -44,7 +45,7 @@ pub(super) fn read(folder: &Path) -> Result<Labels> {
     let walk = WalkDir::new(&root)
         .follow_links(true)
         .sort_by(|a, b| alphanumeric_sort::compare_os_str(a.file_name(), b.file_name()));
-    let (mut samples, mut problems, mut others) = (Vec::new(), Vec::new(), Vec::new());
+    let (mut samples, mut problems, mut others, mut unread) = (Vec::new(), Vec::new(), Vec::new(), None);
     for entry in walk.into_iter().filter_entry(visible).take(2 * MAX_SAMPLES) {
         let entry = entry
             .map_err(|cause| Error::Unavailable { file: folder.display().to_string(), cause: cause.to_string() })?;
@@ -66,6 +67,8 @@ pub(super) fn read(folder: &Path) -> Result<Labels> {
             || !inside.ends_with("metadata.yaml") && crate::frames::recordings::is_recording(entry.path())
         {
             others.push(parts.join("/"));
+        } else if files::has_extension(inside, &MAY_HOLD_LABELS) {
+            unread.get_or_insert(parts.join("/"));
         }
     }
     if samples.iter().any(|sample| sample.steer.is_some()) {
@@ -91,5 +94,12 @@ pub(super) fn read(folder: &Path) -> Result<Labels> {
             left_out.map_or("; put them in left/, straight/ and right/ inside it".into(), |note| format!(". {note}"));
         return Err(Error::input(folder.display(), format!("has no PNG or JPEG frames{advice}")));
     }
-    Ok(Labels { collection: Collection::Path(folder.into()), samples, notes: left_out.into_iter().collect() })
+    let unread = unread.filter(|_| samples.iter().all(|sample| sample.steer.is_none())).map(|file| {
+        format!("No labels were read from {file}. If it holds some, name that file in place of the folder.")
+    });
+    Ok(Labels {
+        collection: Collection::Path(folder.into()),
+        samples,
+        notes: left_out.into_iter().chain(unread).collect(),
+    })
 }

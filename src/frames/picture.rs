@@ -112,6 +112,16 @@ pub(crate) fn read_file(path: &Path) -> Result<Vec<u8>, Problem> {
     })
 }
 
+pub(crate) fn check_size(width: u32, height: u32) -> Result<(), Problem> {
+    if u64::from(width) * u64::from(height) > MAX_PIXELS || width.max(height) > MAX_SIDE {
+        return Err(format!(
+            "is {width}×{height}, over the limit of {} megapixels or {MAX_SIDE} pixels a side; make it smaller",
+            MAX_PIXELS / 1_000_000
+        ));
+    }
+    Ok(())
+}
+
 /// A PNG or JPEG, upright.
 pub(crate) fn decode(bytes: &[u8]) -> Result<RgbImage, Problem> {
     let corrupt =
@@ -123,12 +133,7 @@ pub(crate) fn decode(bytes: &[u8]) -> Result<RgbImage, Problem> {
     let bytes = tidied.as_deref().unwrap_or(bytes);
     let mut decoder = ImageReader::with_format(Cursor::new(bytes), format).into_decoder().map_err(corrupt)?;
     let (width, height) = decoder.dimensions();
-    if u64::from(width) * u64::from(height) > MAX_PIXELS || width.max(height) > MAX_SIDE {
-        return Err(format!(
-            "is {width}×{height}, over the limit of {} megapixels or {MAX_SIDE} pixels a side; make it smaller",
-            MAX_PIXELS / 1_000_000
-        ));
-    }
+    check_size(width, height)?;
     let orientation = decoder.orientation().map_err(corrupt)?;
     let mut image = match format {
         ImageFormat::Jpeg => strict_jpeg(bytes, width, height)?.into(),

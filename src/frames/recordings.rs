@@ -1,11 +1,16 @@
 //! Knows videos and bags by their names. They have to be imported before they are frames.
 
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use crate::files;
 
 pub(crate) fn is_recording(path: &Path) -> bool {
-    is_video(path) || !bag_parts(path).is_empty()
+    is_video(path) || is_ros1_bag(path) || !bags(path).is_empty()
+}
+
+pub(crate) fn is_ros1_bag(path: &Path) -> bool {
+    !path.is_dir() && files::has_extension(path, &["bag"])
 }
 
 pub(crate) fn is_video(path: &Path) -> bool {
@@ -17,13 +22,23 @@ pub(crate) fn unzipped_name(file: &Path) -> PathBuf {
     if files::has_extension(file, &["zstd"]) { file.with_extension("") } else { file.into() }
 }
 
-/// The files of the bag at `path`, in order. A bag is a folder of them, which its `metadata.yaml` also stands for.
-pub(crate) fn bag_parts(path: &Path) -> Vec<PathBuf> {
+/// The files of each ROS 2 bag at `path`, in order, by the bag's name. The recorder calls them `NAME_0`, `NAME_1` and so
+/// on, and puts them in a folder, which its `metadata.yaml` also stands for.
+pub(crate) fn bags(path: &Path) -> BTreeMap<String, Vec<PathBuf>> {
     let folder = if path.ends_with("metadata.yaml") { &Path::new(".").join(path.with_file_name("")) } else { path };
     let mut parts = if folder.is_dir() { files::children(folder) } else { vec![path.into()] };
     parts.retain(|file| {
         files::has_extension(unzipped_name(file), &["db3", "mcap"]) && !files::name(file).starts_with('.')
     });
     alphanumeric_sort::sort_path_slice(&mut parts);
-    parts
+    // Playing a compressed bag leaves an inflated copy beside it.
+    parts.dedup_by_key(|part| unzipped_name(part));
+    let mut bags = BTreeMap::<_, Vec<_>>::new();
+    for part in parts {
+        let stem = files::name(&unzipped_name(&part).with_extension(""));
+        // A longer number is a date or a time.
+        let split = stem.rsplit_once('_').filter(|(_, number)| number.len() < 4 && number.parse::<u16>().is_ok());
+        bags.entry(split.map_or(&*stem, |(name, _)| name).to_owned()).or_default().push(part);
+    }
+    bags
 }

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeSet, HashMap};
 use std::fs::File;
-use std::io::Read;
+use std::io::{Read, Write};
 use std::ops::ControlFlow;
 use std::path::{Path, PathBuf};
 
@@ -65,7 +65,12 @@ fn scan_sqlite(file: &Path, visit: Visitor) -> Result<bool> {
             Some(_) => (file.to_string_lossy().into(), OpenFlags::SQLITE_OPEN_READ_WRITE),
             None => {
                 let path = crate::http::escape_path(&file.to_string_lossy().replace('\\', "/"));
-                (format!("file:{path}?immutable=1"), OpenFlags::SQLITE_OPEN_READ_ONLY | OpenFlags::SQLITE_OPEN_URI)
+                // Without an empty host, a share's two slashes would start one.
+                let host = if path.starts_with('/') { "//" } else { "" };
+                (
+                    format!("file:{host}{path}?immutable=1"),
+                    OpenFlags::SQLITE_OPEN_READ_ONLY | OpenFlags::SQLITE_OPEN_URI,
+                )
             }
         };
         let database = Connection::open_with_flags::<String>(path, access)?;
@@ -104,10 +109,20 @@ fn journals(file: &Path) -> impl Iterator<Item = PathBuf> {
 fn readable(file: &Path, scratch: &Path) -> Result<PathBuf> {
     let (copy, source) =
         (scratch.join(files::name(&unzipped_name(file))), File::open(file).map_err(|cause| Error::read(file, cause))?);
-    let failed = |cause| Error::write(scratch, cause);
+    let failed = |cause| {
+        let problem = format!(
+            "needs a temporary copy, which could not be written in {} ({cause}); make room, or set TMPDIR",
+            std::env::temp_dir().display()
+        );
+        Error::input(file.display(), problem)
+    };
     if unzipped_name(file) != file {
+        let mut source = zstd::Decoder::new(source).map_err(|cause| Error::read(file, cause))?;
+        let (mut inflated, mut block) = (File::create(&copy).map_err(failed)?, vec![0; 1 << 17]);
         // One that is cut short is read as far as it goes.
-        let _ = zstd::stream::copy_decode(source, File::create(&copy).map_err(failed)?);
+        while let Ok(length @ 1..) = source.read(&mut block) {
+            inflated.write_all(&block[..length]).map_err(failed)?;
+        }
     } else if journals(file).next().is_some() {
         for part in journals(file).chain([file.into()]) {
             std::io::copy(

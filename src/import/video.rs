@@ -6,6 +6,7 @@ use std::process::{Command, Stdio};
 
 use image::RgbImage;
 
+use super::hdr::Curve;
 use super::{Content, SIZE, Shot, Sink};
 use crate::{Error, Result, files};
 
@@ -20,19 +21,38 @@ pub(super) fn read(path: &Path, crop: Option<f64>, sink: Sink) -> Result<Vec<Str
         format!("{}scale={width}:{height}:flags=bilinear+accurate_rnd+full_chroma_int", crop.unwrap_or_default());
     let (mut input, mut complaints) = (std::ffi::OsString::from("file:"), tempfile::tempfile().map_err(failed)?);
     input.push(path);
-    let mut ffmpeg = Command::new("ffmpeg");
-    ffmpeg.args(["-nostdin", "-v", "error", "-protocol_whitelist", "file", "-i"]).arg(input);
-    ffmpeg.args(["-map", "0:v:0", "-vf", &filter, "-f", "rawvideo", "-pix_fmt", "rgb24", "pipe:1"]);
-    let spawned = ffmpeg.stdout(Stdio::piped()).stderr(complaints.try_clone().map_err(failed)?).spawn();
-    let mut process = spawned.map_err(|cause| match cause.kind() {
+    let ffmpeg = |options: &[&str]| {
+        let mut ffmpeg = Command::new("ffmpeg");
+        ffmpeg.args(["-nostdin", "-protocol_whitelist", "file", "-i"]).arg(&input).args(options);
+        ffmpeg
+    };
+    let unstarted = |cause: std::io::Error| {
+        match cause.kind() {
         ErrorKind::NotFound => refuse("is a video, which needs ffmpeg on the PATH; install it, as with `apt install ffmpeg` or `brew install ffmpeg`".into()),
         _ => refuse(format!("needs ffmpeg, which can't be started ({cause})")),
-    })?;
+    }
+    };
+    // Given nothing to write, it describes the streams.
+    let described = ffmpeg(&[]).output().map_err(unstarted)?.stderr;
+    let curve = files::text(&described).lines().find(|line| line.contains(": Video: ")).and_then(Curve::named_in);
+    let (layout, bytes) = if curve.is_some() { ("rgb48le", 6) } else { ("rgb24", 3) };
+    // Frames are spaced evenly first, or ffmpeg would fill a pause with copies. `-vsync` and `-fps_mode` would do the
+    // same, but neither is in every version.
+    let filter = format!("settb=1/25,setpts=N,{filter}");
+    let mut process = ffmpeg(&[
+        "-v", "error", "-map", "0:v:0", "-vf", &filter, "-r", "25", "-f", "rawvideo", "-pix_fmt", layout, "pipe:1",
+    ])
+    .stdout(Stdio::piped())
+    .stderr(complaints.try_clone().map_err(failed)?)
+    .spawn()
+    .map_err(unstarted)?;
 
     let (mut pixels, mut frames, mut taken) = (process.stdout.take().expect("the output is piped"), 0, Ok(()));
-    let mut image = RgbImage::new(width as u32, height as u32);
-    while taken.is_ok() && pixels.read_exact(&mut image).is_ok() {
-        (frames, taken) = (frames + 1, sink(Shot::recorded(Content::Pixels(image.clone()), Vec::new())));
+    let mut frame = vec![0; width * height * bytes];
+    while taken.is_ok() && pixels.read_exact(&mut frame).is_ok() {
+        let levels = curve.map_or_else(|| frame.clone(), |curve| curve.to_standard(&frame));
+        let image = RgbImage::from_raw(width as u32, height as u32, levels).expect("the frame is whole");
+        (frames, taken) = (frames + 1, sink(Shot::recorded(Content::Pixels(image), Vec::new())));
     }
     // With its output closed, ffmpeg ends too.
     drop(pixels);
@@ -47,7 +67,9 @@ pub(super) fn read(path: &Path, crop: Option<f64>, sink: Sink) -> Result<Vec<Str
             "is not a video that ffmpeg can read ({}); copy it again",
             first.unwrap_or("it has no frames")
         ))),
-        None if status.success() => Ok(Vec::new()),
+        None if status.success() => {
+            Ok(Vec::from_iter(curve.map(|_| "It is HDR, and was brought to the range of the car's camera.".into())))
+        }
         _ => Ok(vec![format!("ffmpeg could not read all of it ({}).", first.unwrap_or("it stopped early"))]),
     }
 }

@@ -18,10 +18,17 @@ pub(super) struct Change {
     label: Option<String>,
 }
 
+pub(super) fn open(table: &Path) -> Result<Sheet> {
+    if !table.exists() {
+        return Err(Error::input(table.display(), "is gone; put it back, or start drceval label again for a new one"));
+    }
+    Sheet::open(table)
+}
+
 /// Returns the frames that were left alone, because their row is gone or has been given another label by hand.
 pub(super) fn save(table: &Path, changes: &[Change]) -> Result<Vec<String>> {
     for _ in 0..ATTEMPTS {
-        let sheet = Sheet::open(table)?;
+        let sheet = open(table)?;
         let (mut current, mut conflicts) =
             (Vec::from_iter(sheet.samples.iter().map(|sample| sample.steer)), Vec::new());
         for Change { image, was, label } in changes {

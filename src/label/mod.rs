@@ -14,7 +14,8 @@ use serde_json::json;
 use tiny_http::{Header, Method, Request, Response, Server};
 
 use crate::frames::sheet::Sheet;
-use crate::frames::{Labels, is_image, picture};
+use crate::frames::{Labels, is_image, picture, quoted};
+use crate::output::verdict::FEW_FRAMES;
 use crate::policy::Axis;
 use crate::{Error, Result, files};
 
@@ -115,6 +116,7 @@ impl Desk {
             (Method::Get, "") => answer(200, "text/html; charset=utf-8", include_str!("page.html")),
             (Method::Get, "page.js") => answer(200, "text/javascript; charset=utf-8", include_str!("page.js")),
             (Method::Get, "frames") => answer(200, "application/json", self.list()?),
+            (Method::Get, "stamp") => answer(200, "text/plain; charset=utf-8", self.stamp()),
             (Method::Post, "labels") => {
                 let Ok(changes) = serde_json::from_reader::<_, Vec<_>>(std::io::BufReader::new(
                     request.as_reader().take(MAX_REQUEST_BYTES),
@@ -142,8 +144,15 @@ impl Desk {
         })
     }
 
+    /// Changes whenever the file does, and is cheap enough for the page to keep asking.
+    fn stamp(&self) -> String {
+        files::hash(&self.table).map_or(String::new(), |hash| format!("{hash:x}"))
+    }
+
     fn list(&self) -> Result<String> {
-        let (sheet, mut pictures, mut frames) = (Sheet::open(&self.table)?, HashMap::new(), Vec::new());
+        let (stamp, next) =
+            (self.stamp(), format!("drceval score --model RUN_FOLDER --labels {}", quoted(&self.table)));
+        let (sheet, mut pictures, mut frames) = (changes::open(&self.table)?, HashMap::new(), Vec::new());
         for sample in &sheet.samples {
             let key = format!("{:016x}", files::digest(&sample.image));
             if let Some(file) = Sheet::file_of(sample).filter(|file| is_image(file))
@@ -153,6 +162,6 @@ impl Desk {
             }
         }
         *self.pictures.lock().expect("no holder panics") = pictures;
-        Ok(json!({ "frames": frames, "enough": crate::output::verdict::FEW_FRAMES }).to_string())
+        Ok(json!({ "frames": frames, "enough": FEW_FRAMES, "stamp": stamp, "next": next }).to_string())
     }
 }

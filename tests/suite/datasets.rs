@@ -44,8 +44,77 @@ fn a_tub_of_either_version_gives_its_drivers_steering_without_deleted_records() 
 
     let desk = desk_with_frames("data/tub_1");
     (0..6).for_each(|at| desk.write(&format!("data/tub_1/record_{}.json", at + 8), record(at).to_string()));
-    desk.write("data/tub_1/exclude", "[8]");
+    desk.write("data/tub_1/exclude.json", "[8]");
     assert_eq!(labels(&desk, "data"), "SR-L-");
+    desk.write("data/tub_1/exclude.json", "[8, 1");
+    desk.fails("import data --out out", &["exclude.json", "damaged"]);
+}
+
+#[test]
+fn a_tub_is_read_past_a_power_cut_and_by_any_name_of_the_drivers_steering() {
+    let desk = desk_with_frames("tub/images");
+    for (key, expected) in [("user/steering", "LRL"), ("steering", "LRL"), ("angle", "LRL"), ("pilot/angle", "---")] {
+        let record = |at: usize| json!({"_index": at, "cam/image_array": format!("{at}.png"), key: ANGLES[at]});
+        desk.write(
+            "tub/catalog_0.catalog",
+            format!("{}\n\0\0\0\n{}\n{{\"_in{}\n{}\n", record(0), record(2), record(3), record(4)),
+        );
+        assert_has(&desk.ok("import tub --out set").stderr, &["2 damaged records"]);
+        assert_eq!(
+            Vec::from_iter(
+                desk.csv("set/eval.csv").text("label").into_iter().map(|label| label.get(..1).unwrap_or("-"))
+            )
+            .concat(),
+            expected
+        );
+        desk.remove("set");
+    }
+}
+
+#[test]
+fn exports_find_pictures_that_their_tool_renamed_and_are_never_passed_over_in_silence() {
+    let desk = desk_with_frames("all");
+    desk.copy("all/0.png", "cvat/images/Train/frame_000000.PNG");
+    desk.copy("all/1.png", "cvat/images/Test/frame_000000.PNG");
+    let image =
+        |subset, class| format!(r#"<image name="frame_000000" subset="{subset}"><tag label="{class}"/></image>"#);
+    desk.write(
+        "cvat/annotations.xml",
+        format!("<annotations>{}{}</annotations>", image("Train", "left"), image("Test", "right")),
+    );
+    assert_eq!(labels(&desk, "cvat"), "LR");
+
+    desk.copy("all/0.png", "studio/my floor (1).png");
+    let task = json!({"image": "/data/upload/1/0a1b2c3d-my_floor_1.png", "choice": "Right"});
+    desk.write("studio/project-1.json", format!("[{task}]"));
+    assert_eq!(labels(&desk, "studio"), "R");
+    desk.write("studio/project-1.json", format!("[{task},\n]"));
+    desk.fails("import studio --out out", &["project-1.json", "trailing comma", "line 2"]);
+    desk.write("studio/project-1.json", r#"{"images": [], "annotations": []}"#);
+    assert_has(&desk.ok("import studio --out out").stderr, &["No labels were read from project-1.json"]);
+    desk.write("cvat/annotations.xml", format!("<annotations>{}</annotations>", "<a/>".repeat(5_000_000)));
+    desk.fails("import cvat --out out", &["annotations.xml", "limit"]);
+}
+
+#[test]
+fn importing_again_mends_what_is_missing_and_leaves_a_cleared_label_clear() {
+    let desk = desk_with_frames("drive");
+    desk.ok("import drive --out set");
+    let column = |name| Vec::from_iter(desk.csv("set/eval.csv").text(name).into_iter().map(String::from));
+    let images = column("image");
+    // What a kill leaves.
+    ["eval.csv", &images[0], &images[4], &images[5]].iter().for_each(|file| desk.remove(&format!("set/{file}")));
+    assert_has(&desk.ok("import drive --out set").stdout, &["added 3 frames"]);
+    let episodes = column("episode");
+    assert_eq!(episodes, vec![episodes[0].clone(); 6]);
+
+    desk.write("drive/eval.csv", "image,label\n1.png,LEFT\n2.png,RIGHT\n");
+    assert_has(&desk.ok("import drive --out set").stderr, &["gave a label to 2 frames"]);
+    let cleared = desk.read("set/eval.csv").replace("LEFT", "");
+    desk.write("set/eval.csv", &cleared);
+    desk.remove(&format!("set/{}", images[2]));
+    assert_has(&desk.ok("import drive/eval.csv --out set").stderr, &["gave back 1 frame"]);
+    assert!(desk.read("set/eval.csv") == cleared && desk.path("set").join(&images[2]).exists());
 }
 
 #[test]

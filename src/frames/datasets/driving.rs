@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use serde_json::Value;
 
-use super::{Finder, candidates};
+use super::{Finder, Found, candidates};
 use crate::error::Problem;
 use crate::frames::{Sample, is_image};
 use crate::policy::{Axis, Level};
@@ -14,8 +14,10 @@ use crate::{Error, Result, files};
 
 const STRAIGHT_WITHIN: f64 = 0.1;
 const TURN_FROM: f64 = 0.2;
-pub(super) const NOTE: &str =
+const NOTE: &str =
     "The labels are the driver's steering: STRAIGHT within 0.1, a turn from 0.2, and none between. Negative is left.";
+/// What Donkeycar's versions and templates call the driver's steering.
+const STEERING_KEYS: [&str; 4] = ["user/angle", "user/steering", "steering", "angle"];
 
 fn direction(steering: f64) -> Option<Level> {
     match steering {
@@ -31,27 +33,23 @@ fn number_in(file: &Path, prefix: &str, ending: &str) -> Option<u64> {
     files::name(file).strip_prefix(prefix)?.strip_suffix(ending)?.parse().ok()
 }
 
-/// A JSON value on each line, or one in all. A power cut may leave the last of a file unfinished.
-fn values(file: &Path) -> Result<Vec<Value>> {
+/// One JSON value in all, or one on each line. `None` stands for a line that a power cut has spoilt.
+fn values(file: &Path) -> Result<Vec<Option<Value>>> {
     let bytes = files::read(file, crate::table::MAX_BYTES)?;
-    let (text, mut values) = (files::text(&bytes), Vec::new());
-    for value in serde_json::Deserializer::from_str(text.trim_end_matches('\0')).into_iter() {
-        match value {
-            Ok(value) => values.push(value),
-            Err(error) if error.is_eof() => break,
-            Err(error) => {
-                return Err(Error::input(
-                    file.display(),
-                    format!("is not valid JSON ({error}); fix or remove that line"),
-                ));
-            }
-        }
-    }
-    Ok(values)
+    let (text, parse) = (files::text(&bytes), |text: &str| serde_json::from_str(text.trim_matches('\0')).ok());
+    let lines = || text.lines().filter(|line| !line.trim().is_empty()).map(parse).collect();
+    Ok(parse(&text).map_or_else(lines, |whole| vec![Some(whole)]))
+}
+
+/// The numbers of the records that were deleted, from the `list` in each of a file's values.
+fn deleted_in(file: &Path, list: fn(&Value) -> &Value) -> Result<Vec<u64>> {
+    let problem = "says which records were deleted, but is damaged; mend it, or move it away to read them all";
+    let values: Vec<Value> = Option::from_iter(values(file)?).ok_or(Error::input(file.display(), problem))?;
+    Ok(values.iter().filter_map(|value| list(value).as_array()).flatten().filter_map(Value::as_u64).collect())
 }
 
 /// One tub of either version, or a folder of them.
-pub(super) fn tub(path: &Path) -> Result<Option<Vec<Sample>>> {
+pub(super) fn tub(path: &Path) -> Result<Option<Found>> {
     let is_part =
         |file: &PathBuf| number_in(file, "catalog_", ".catalog").or(number_in(file, "record_", ".json")).is_some();
     let is_index = path.is_file()
@@ -59,39 +57,47 @@ pub(super) fn tub(path: &Path) -> Result<Option<Vec<Sample>>> {
     let root = if is_index { files::folder_of(path) } else { files::resolve(path) };
     let tubs: BTreeSet<PathBuf> =
         candidates(&root).iter().filter(|file| is_part(file)).map(|file| files::folder_of(file)).collect();
-    let mut samples = Vec::new();
+    let (mut samples, mut damaged, mut is_steered) = (Vec::new(), 0, false);
     for tub in &tubs {
         let (mut records, mut deleted) = (Vec::new(), HashSet::new());
         for file in files::children(tub) {
-            let numbers =
-                |list: &Value| Vec::from_iter(list.as_array().into_iter().flatten().filter_map(Value::as_u64));
             match (files::name(&file).as_str(), number_in(&file, "record_", ".json")) {
-                ("manifest.json", _) => {
-                    deleted.extend(values(&file)?.iter().flat_map(|line| numbers(&line["deleted_indexes"])))
+                ("manifest.json", _) => deleted.extend(deleted_in(&file, |line| &line["deleted_indexes"])?),
+                ("exclude.json", _) => deleted.extend(deleted_in(&file, |whole| whole)?),
+                (_, index) if is_part(&file) => {
+                    let values = values(&file)?;
+                    // A record's own file may have been left empty.
+                    damaged += values.iter().filter(|value| value.is_none()).count()
+                        + usize::from(index.is_some() && values.is_empty());
+                    records.extend(
+                        values.into_iter().flatten().map(|record| (index.or(record["_index"].as_u64()), record)),
+                    )
                 }
-                ("exclude", _) => deleted.extend(values(&file)?.iter().flat_map(numbers)),
-                (_, index) if is_part(&file) => records
-                    .extend(values(&file)?.into_iter().map(|record| (index.or(record["_index"].as_u64()), record))),
                 _ => {}
             }
         }
         records.retain(|(index, _)| index.is_none_or(|index| !deleted.contains(&index)));
         records.sort_by_key(|(index, _)| *index);
         let pictures = if tub.join("images").is_dir() { tub.join("images") } else { tub.clone() };
+        let steering = |record: &Value| STEERING_KEYS.iter().find_map(|key| record[key].as_f64());
+        is_steered |= records.iter().any(|(_, record)| steering(record).is_some());
         let sample = |(_, record): &(_, Value)| {
             let picture = pictures.join(files::name(record["cam/image_array"].as_str()?.as_ref()));
             let image = picture.strip_prefix(&root).unwrap_or(&picture).to_string_lossy().replace('\\', "/");
             // While the autopilot drives, the driver's stick says nothing.
-            let steering = record["user/angle"]
-                .as_f64()
-                .filter(|_| record["user/mode"].as_str().is_none_or(|mode| mode == "user"));
+            let steering = steering(record).filter(|_| record["user/mode"].as_str().is_none_or(|mode| mode == "user"));
             let (group, session) = (files::name(tub), record["_session_id"].as_str().map(|id| format!("-{id}")));
             let episode = Some(group.clone() + &session.unwrap_or_default());
             Some(Sample { steer: steering.and_then(direction), episode, group, ..Sample::at(image, picture) })
         };
         samples.extend(records.iter().filter_map(sample));
     }
-    Ok((!tubs.is_empty()).then_some(samples))
+    let unsteered = || format!("It has no labels, as no record has any of {}.", STEERING_KEYS.join(", "));
+    let mut notes = vec![if is_steered { NOTE.into() } else { unsteered() }];
+    notes.extend(
+        (damaged > 0).then(|| format!("Left out {}, as after a power cut.", crate::count(damaged, "damaged record"))),
+    );
+    Ok((!tubs.is_empty()).then_some((samples, notes)))
 }
 
 /// The table, its columns for the centre picture and the steering, and its width. `None` if it holds labels as words.
@@ -117,7 +123,7 @@ fn log_columns(text: &str) -> Result<Option<(Table, [usize; 2], usize)>, Problem
 }
 
 /// `driving_log.csv`, whose rows, unless a header says otherwise, start with the centre, left and right pictures and the steering.
-pub(super) fn udacity(path: &Path) -> Result<Option<Vec<Sample>>> {
+pub(super) fn udacity(path: &Path) -> Result<Option<Found>> {
     let is_log = |file: &PathBuf| {
         files::name(file).to_lowercase().starts_with("driving_log") && files::has_extension(file, &["csv"])
     };
@@ -154,5 +160,5 @@ pub(super) fn udacity(path: &Path) -> Result<Option<Vec<Sample>>> {
         }
         found = true;
     }
-    Ok(found.then_some(samples))
+    Ok(found.then_some((samples, vec![NOTE.into()])))
 }

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use serde_json::Value;
 
-use super::{Finder, candidates};
+use super::{Finder, Found, candidates};
 use crate::error::Problem;
 use crate::frames::{Sample, is_image};
 use crate::policy::{Axis, Level};
@@ -15,7 +15,7 @@ use crate::{Error, Result, files};
 type Parser = fn(&Path, &str) -> Result<Option<Vec<Sample>>, Problem>;
 
 /// Gathers the samples of every file that `read` recognises.
-fn gather(path: &Path, is_wanted: fn(&Path) -> bool, read: Parser) -> Result<Option<Vec<Sample>>> {
+fn gather(path: &Path, is_wanted: fn(&Path) -> bool, read: Parser) -> Result<Option<Found>> {
     let (mut all, root) = (None::<Vec<Sample>>, files::resolve(path));
     for file in candidates(path).iter().filter(|file| is_wanted(file)) {
         let text = Table::text_of(file, &files::read(file, table::MAX_BYTES)?);
@@ -30,7 +30,7 @@ fn gather(path: &Path, is_wanted: fn(&Path) -> bool, read: Parser) -> Result<Opt
         };
         all.get_or_insert_default().extend(samples.into_iter().map(named));
     }
-    Ok(all)
+    Ok(all.map(|samples| (samples, Vec::new())))
 }
 
 /// The one direction among a frame's classes. Where there is none, or people disagree, it has no label.
@@ -53,7 +53,7 @@ fn checked(frames: Vec<(Sample, Vec<&str>)>) -> Result<Option<Vec<Sample>>, Prob
 }
 
 /// `_classes.csv`, with a column of 0 and 1 for each class.
-pub(super) fn roboflow(path: &Path) -> Result<Option<Vec<Sample>>> {
+pub(super) fn roboflow(path: &Path) -> Result<Option<Found>> {
     gather(
         path,
         |file| files::name(file).to_lowercase().ends_with("_classes.csv"),
@@ -93,7 +93,7 @@ pub(super) fn roboflow(path: &Path) -> Result<Option<Vec<Sample>>> {
 }
 
 /// "CVAT for images", in which a frame's class is a tag.
-pub(super) fn cvat(path: &Path) -> Result<Option<Vec<Sample>>> {
+pub(super) fn cvat(path: &Path) -> Result<Option<Found>> {
     gather(
         path,
         |file| files::has_extension(file, &["xml"]),
@@ -106,7 +106,9 @@ pub(super) fn cvat(path: &Path) -> Result<Option<Vec<Sample>>> {
             for image in document.root_element().children().filter(|node| node.has_tag_name("image")) {
                 let classes =
                     image.children().filter(|node| node.has_tag_name("tag")).filter_map(|tag| tag.attribute("label"));
-                frames.push((finder.sample(image.attribute("name").unwrap_or_default())?, classes.collect()));
+                // Each subset's pictures have a folder of their own, and may repeat another's names.
+                let [subset, name] = ["subset", "name"].map(|key| image.attribute(key).unwrap_or_default());
+                frames.push((finder.sample(&format!("{subset}/{name}"))?, classes.collect()));
             }
             checked(frames)
         },
@@ -120,7 +122,8 @@ fn picture_in(finder: &Finder, address: &str) -> Option<Result<Sample, Problem>>
 }
 
 /// Label Studio's JSON, JSON-MIN or CSV. Its predictions and cancelled annotations are not labels.
-pub(super) fn label_studio(path: &Path) -> Result<Option<Vec<Sample>>> {
+pub(super) fn label_studio(path: &Path) -> Result<Option<Found>> {
+    const MARKS: [&str; 3] = ["annotations", "annotation_id", "choice"];
     let is_export = |file: &Path| {
         files::has_extension(file, &["json"]) || files::has_extension(file, &["csv"]) && starts_as_export(file)
     };
@@ -130,12 +133,13 @@ pub(super) fn label_studio(path: &Path) -> Result<Option<Vec<Sample>>> {
                 .body()
                 .map(|row| table.rows[0].cells.iter().cloned().zip(row.cells.iter().cloned()).collect())
                 .collect(),
-            _ => files::json(text).unwrap_or_default(),
+            _ if MARKS.iter().any(|key| text.contains(&format!("\"{key}\""))) && text.trim_start().starts_with('[') => {
+                files::json(text)
+                    .map_err(|cause| format!("is not valid JSON ({cause}); mend it, or export it again"))?
+            }
+            _ => Vec::new(),
         };
-        if !tasks
-            .iter()
-            .any(|task| task.get("annotations").or(task.get("annotation_id")).or(task.get("choice")).is_some())
-        {
+        if !tasks.iter().any(|task| MARKS.iter().any(|key| task.get(key).is_some())) {
             return Ok(None);
         }
         let (finder, mut frames, mut places) =
