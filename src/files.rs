@@ -47,6 +47,11 @@ pub fn refuse_pointer(file: impl std::fmt::Display, start: &[u8]) -> Result<()> 
     }
 }
 
+/// An empty one counts as unset.
+pub fn variable(name: &str) -> Option<String> {
+    std::env::var(name).ok().filter(|value| !value.is_empty())
+}
+
 /// The parser recurses, and reserves memory for every tag and attribute, so both are bounded first.
 pub fn xml(text: &str) -> Result<roxmltree::Document<'_>, String> {
     const MAX_NESTING: i64 = 200;
@@ -154,10 +159,14 @@ pub fn write_with(
 ) -> Result<()> {
     Draft::new(path, durability, fill)?.place(path).map_err(|cause| Error::write(path, cause))?;
     if durability == Durability::Synced {
-        // The new name is in the folder, which is synced apart. Windows and some shares can't do that.
-        let _ = File::open(parent(path)).and_then(|folder| folder.sync_all());
+        sync_names(parent(path));
     }
     Ok(())
+}
+
+/// Waits until the disk has the names of the files in `folder`. Windows and some shares can't do that.
+pub fn sync_names(folder: &Path) {
+    let _ = File::open(folder).and_then(|folder| folder.sync_all());
 }
 
 /// [`write()`], and wait for the disk.

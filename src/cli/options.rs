@@ -2,6 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
+use crate::files::variable;
 use crate::frames::{Labels, builtin};
 use crate::metrics::Settings;
 use crate::metrics::curve::Curve;
@@ -17,7 +18,7 @@ use clap::{Args, ValueEnum};
 
 use super::race_options::LapArgs;
 use super::terminal;
-use super::values::{at_least_one, variable, within};
+use super::values::{at_least_one, within};
 
 /// How to reach a model, and what its outputs mean.
 #[derive(Args)]

@@ -4,7 +4,8 @@ use std::path::PathBuf;
 
 use clap::{Args, ValueEnum};
 
-use super::values::{variable, within};
+use super::values::within;
+use crate::files::variable;
 use crate::run::{Format, LapMode, LapOptions, TrafficOptions};
 use crate::sim::traffic::{Kind, Layout, MOST_OBJECTS};
 use crate::sim::vehicle::Car;

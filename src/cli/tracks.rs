@@ -1,4 +1,4 @@
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 
 use super::race_options::WorldsOption;
 use super::terminal;
@@ -40,11 +40,16 @@ fn fetch_all(names: &[String], from: &str) -> Result<()> {
     let names: Vec<String> = names.iter().map(|name| fetch::proper_name(name, from)).collect::<Result<_, _>>()?;
     let cache = fetch::cache().context("there is no cache folder to download into; set HOME or XDG_CACHE_HOME")?;
     terminal::paragraphs(&[fetch::LICENCE.into()])?;
-    for name in names {
+    let mut failed = Vec::new();
+    for name in &names {
         terminal::note(format_args!("Fetching {name} from {from}"));
         let progress = |file: &str, bytes: usize| terminal::note(format_args!("{:5.1} MB  {file}", bytes as f64 / 1e6));
-        terminal::print(format_args!("Fetched {name}: {}", fetch::fetch(&name, from, &cache, &progress)?.display()))?;
+        match fetch::fetch(name, from, &cache, &progress).map_err(terminal::error) {
+            Ok(folder) => terminal::print(format_args!("Fetched {name}: {}", folder.display()))?,
+            Err(()) => failed.push(name.as_str()),
+        }
     }
+    ensure!(failed.is_empty(), "could not fetch {}", failed.join(", "));
     Ok(())
 }
 

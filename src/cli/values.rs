@@ -1,8 +1,4 @@
-//! Reads the values of options and variables.
-
-pub(super) fn variable(name: &str) -> Option<String> {
-    std::env::var(name).ok().filter(|value| !value.is_empty())
-}
+//! Reads the values of options.
 
 fn number(text: &str, range: std::ops::RangeInclusive<f64>) -> Result<f64, String> {
     text.trim()

@@ -156,10 +156,10 @@ fn watch_follows_a_trainer_through_an_outage_and_a_wipe() {
     minio.put("run/model/.ready", "");
     for step in 0..8 {
         minio.save(step, &frozen(step as u8));
-        desk.wait(|| {
-            desk.steps("out").contains(&step)
-                || (step == 3 && desk.read("stderr").contains("before any copy was made: 3."))
-        });
+        // Which of the two is said depends on whether the copier or the scorer asks for it.
+        let is_named =
+            |said: &str| said.contains("before any copy was made: 3.") || said.contains("model_3.pb was deleted");
+        desk.wait(|| desk.steps("out").contains(&step) || step == 3 && is_named(&desk.read("stderr")));
         if step == 5 {
             minio.server = None;
             desk.wait(|| desk.read("stderr").contains("no answer from"));
@@ -309,6 +309,62 @@ fn a_download_that_breaks_off_goes_on_from_there_in_the_buckets_own_region() {
     desk.ok("score --model s3://bucket/run --labels LABELS --out remote");
     desk.ok("score --model run --labels LABELS --out local");
     assert_eq!(desk.read("remote/scores.csv"), desk.read("local/scores.csv"));
+}
+
+#[cfg(unix)]
+#[test]
+fn keys_and_the_endpoint_are_found_as_the_aws_cli_finds_them() {
+    let mut desk = stand_in(|head| {
+        let (head, token) = (head.join("\n"), "x-amz-security-token");
+        let role = format!(
+            "<AssumeRoleResponse><AssumeRoleResult><Credentials><AccessKeyId>ROLEROLEROLEROLE</AccessKeyId><SecretAccessKey>s</SecretAccessKey>\
+             <SessionToken>role</SessionToken><Expiration>2099-01-01T00:00:00Z</Expiration></Credentials></AssumeRoleResult></AssumeRoleResponse>"
+        );
+        let is_right =
+            head.contains(&if head.contains(token) { "Credential=ROLE".into() } else { format!("Credential={KEY}/") });
+        match head.contains("/sts/aws4_request") {
+            true => Some(reply("200 OK", "", role.as_bytes())),
+            false => (!is_right).then(|| refusal("403 Forbidden", "AccessDenied", "")),
+        }
+    });
+    let (address, wrong) = (desk.variables[2].1.clone(), serve(|_| refusal("404 Not Found", "NoSuchBucket", "")));
+    let empty = ["AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN", "AWS_PROFILE", "AWS_REGION"];
+    desk.variables = Vec::from_iter(empty.map(|name| (name, String::new())));
+    desk.variables.extend([("HTTPS_PROXY", wrong.clone()), ("AWS_ENDPOINT_URL_STS", address.clone())]);
+    desk.write("my keys.json", format!(r#"{{"Version": 1, "AccessKeyId": "{KEY}", "SecretAccessKey": "s"}}"#));
+    let process = r#"credential_process = /bin/sh -c '/bin/cat "my keys.json"'"#;
+    let services =
+        format!("endpoint_url = {wrong}\nservices = local\n[services local]\ns3 =\n  endpoint_url = {address}\n");
+    let role = "role_arn = arn:aws:iam::123456789012:role/racer\nsource_profile = base";
+    for (credentials, profile) in [
+        (format!("[default]\naws_access_key_id = {KEY}\naws_secret_access_key = s\naws_session_token =\n"), ""),
+        (format!("[default]\n{process}\n"), ""),
+        (String::new(), process),
+        ("[base]\naws_access_key_id = other\naws_secret_access_key = s\n".into(), role),
+    ] {
+        desk.write("home/.aws/credentials", credentials);
+        desk.write("home/.aws/config", format!("[default]\n{profile}\n{services}"));
+        desk.ok("inspect s3://bucket/run");
+    }
+    desk.write("home/.aws/config", format!("[default]\ncredential_process = /no/helper\n{services}"));
+    desk.fails("inspect s3://bucket/run", &["can't start `/no/helper`"]);
+    desk.write("home/.aws/config", "[default]\nservices = misspelt\n");
+    desk.fails("inspect s3://bucket/run", &["services = misspelt"]);
+}
+
+#[test]
+fn keys_that_are_refused_are_read_again() {
+    let folder = tempfile::tempdir().unwrap();
+    let file = folder.path().join("credentials");
+    let keys = |id: &str| format!("[default]\naws_access_key_id = {id}\naws_secret_access_key = s\n");
+    std::fs::write(&file, keys("stale")).unwrap();
+    let name = file.display().to_string();
+    let mut desk = stand_in(move |head| {
+        std::fs::write(&file, keys("renewed")).unwrap();
+        head.concat().contains("Credential=stale/").then(|| refusal("400 Bad", "ExpiredToken", ""))
+    });
+    desk.variables.splice(..2, [("AWS_SHARED_CREDENTIALS_FILE", name)]);
+    desk.ok("inspect s3://bucket/run");
 }
 
 #[test]

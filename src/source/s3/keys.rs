@@ -2,121 +2,77 @@
 //!
 //! The instance metadata address is asked only if the user says so.
 
-use std::time::Duration;
+use std::sync::Mutex;
 
-use bytes::Bytes;
 use reqsign_aws_v4::{
-    Credential, DefaultCredentialProvider, IMDSv2CredentialProvider, RequestSigner, SharedConfig,
+    Credential, DefaultCredentialProvider, IMDSv2CredentialProvider, ProcessCredentialProvider, RequestSigner,
     StaticCredentialProvider,
 };
-use reqsign_core::crypto::CryptoProvider;
-use reqsign_core::{CommandExecute, CommandOutput, Context, FileRead, HttpSend, OsEnv, Result, Signer, Sleep};
-use ring::{digest, hmac};
+use reqsign_core::Signer;
 
 use super::S3Options;
-
-/// What the signing library needs of this machine.
-#[derive(Debug)]
-struct Machine;
-
-fn failed(cause: impl std::fmt::Display) -> reqsign_core::Error {
-    reqsign_core::Error::unexpected(cause.to_string())
-}
-
-impl FileRead for Machine {
-    async fn file_read(&self, path: &str) -> Result<Vec<u8>> {
-        Ok(std::fs::read(path)?)
-    }
-}
-
-impl HttpSend for Machine {
-    async fn http_send(&self, request: http::Request<Bytes>) -> Result<http::Response<Bytes>> {
-        let client = crate::http::client(Duration::from_secs(15)).http_status_as_error(false);
-        // Only the services on this machine's own link speak plain HTTP, and a proxy must not see their keys.
-        let client = if request.uri().scheme_str() == Some("http") { client.proxy(None) } else { client };
-        let (client, (head, body)) = (client.build().new_agent(), request.into_parts());
-        let answer = match head.method == http::Method::GET {
-            true => client.run(http::Request::from_parts(head, ())),
-            false => client.run(http::Request::from_parts(head, &body[..])),
-        };
-        let (head, mut body) = answer.map_err(failed)?.into_parts();
-        Ok(http::Response::from_parts(head, body.read_to_vec().map_err(failed)?.into()))
-    }
-}
-
-impl CommandExecute for Machine {
-    async fn command_execute<'a>(&'a self, program: &'a str, args: &'a [&'a str]) -> Result<CommandOutput> {
-        let std::process::Output { status, stdout, stderr } =
-            std::process::Command::new(program).args(args).output()?;
-        Ok(CommandOutput { status: status.code().unwrap_or(-1), stdout, stderr })
-    }
-}
-
-impl Sleep for Machine {
-    async fn sleep(&self, duration: Duration) -> Result<()> {
-        std::thread::sleep(duration);
-        Ok(())
-    }
-}
-
-fn sized<const N: usize>(hash: impl AsRef<[u8]>) -> Result<[u8; N]> {
-    hash.as_ref().try_into().map_err(failed)
-}
-
-impl CryptoProvider for Machine {
-    fn sha1(&self, input: &[u8]) -> Result<[u8; 20]> {
-        sized(digest::digest(&digest::SHA1_FOR_LEGACY_USE_ONLY, input))
-    }
-
-    fn sha256(&self, input: &[u8]) -> Result<[u8; 32]> {
-        sized(digest::digest(&digest::SHA256, input))
-    }
-
-    fn hmac_sha1(&self, key: &[u8], input: &[u8]) -> Result<[u8; 20]> {
-        sized(hmac::sign(&hmac::Key::new(hmac::HMAC_SHA1_FOR_LEGACY_USE_ONLY, key), input))
-    }
-
-    fn hmac_sha256(&self, key: &[u8], input: &[u8]) -> Result<[u8; 32]> {
-        sized(hmac::sign(&hmac::Key::new(hmac::HMAC_SHA256, key), input))
-    }
-}
+use super::machine::Machine;
+use super::settings::Settings;
+use crate::error::Problem;
 
 pub(super) struct Keys {
-    signer: Signer<Credential>,
-    /// What the variables or the profile say.
-    pub region: Option<String>,
-    pub endpoint: Option<String>,
+    options: S3Options,
+    /// It keeps the keys that it has found until they run out.
+    signer: Mutex<Signer<Credential>>,
+}
+
+fn signer(options: &S3Options, settings: &Settings) -> Signer<Credential> {
+    let context =
+        Machine { region: Some(settings.region.clone()), role_endpoint: settings.role_endpoint.clone() }.context();
+    let (usual, unsigned) = (DefaultCredentialProvider::builder().no_imds(), RequestSigner::new("s3", ""));
+    match (&options.keys, &options.profile, &settings.process) {
+        (Some((id, secret)), ..) => Signer::new(context, StaticCredentialProvider::new(id, secret), unsigned),
+        (None, None, _) if options.instance_role => Signer::new(context, IMDSv2CredentialProvider::new(), unsigned),
+        (None, _, Some(command)) => {
+            Signer::new(context, ProcessCredentialProvider::new().with_command(command), unsigned)
+        }
+        (None, Some(name), None) => Signer::new(context, usual.no_env().no_ecs().with_profile(name).build(), unsigned),
+        (None, None, None) => Signer::new(context, usual.build(), unsigned),
+    }
+}
+
+/// The library's words on one line, without any that could be a key.
+fn cause(error: reqsign_core::Error) -> Problem {
+    let could_be_key = |word: &&str| word.len() >= 16 && word.contains(char::is_numeric);
+    let text = error.to_string();
+    Vec::from_iter(text.split_whitespace().filter(|word| !could_be_key(word)).take(40)).join(" ")
 }
 
 impl Keys {
-    pub(super) fn new(options: &S3Options) -> Self {
-        let context = Context::new().with_env(OsEnv).with_file_read(Machine).with_http_send(Machine);
-        let context = context.with_command_execute(Machine).with_sleep(Machine).with_crypto(Machine);
-        let (usual, unsigned) = (DefaultCredentialProvider::builder().no_imds(), RequestSigner::new("s3", ""));
-        let config = options.profile.iter().fold(SharedConfig::new(), SharedConfig::with_profile);
-        let profile = pollster::block_on(config.load(&context)).ok();
-        let setting = |variables: &[&str], key: &str| {
-            let set = variables.iter().filter_map(|name| std::env::var(name).ok()).find(|value| !value.is_empty());
-            set.or_else(|| Some(profile.as_ref()?.get(key)?.to_owned()))
-        };
-        let signer = match (&options.keys, &options.profile) {
-            (Some((id, secret)), _) => Signer::new(context, StaticCredentialProvider::new(id, secret), unsigned),
-            (None, Some(name)) => Signer::new(context, usual.no_env().no_ecs().with_profile(name).build(), unsigned),
-            (None, None) if options.instance_role => Signer::new(context, IMDSv2CredentialProvider::new(), unsigned),
-            (None, None) => Signer::new(context, usual.build(), unsigned),
-        };
-        let endpoint = setting(&["AWS_ENDPOINT_URL_S3", "AWS_ENDPOINT_URL"], "endpoint_url");
-        Self { signer, region: setting(&["AWS_REGION", "AWS_DEFAULT_REGION"], "region"), endpoint }
+    pub(super) fn new(options: &S3Options, settings: &Settings) -> Self {
+        Self { options: options.clone(), signer: signer(options, settings).into() }
     }
 
-    pub(super) fn are_found(&self) -> bool {
-        pollster::block_on(self.signer.credential_for(None)).is_ok()
+    fn signer(&self) -> Signer<Credential> {
+        self.signer.lock().expect("no holder panics").clone()
     }
 
-    /// Keys that have run out are renewed first. A failure says no more, since its text could quote a key.
-    pub(super) fn sign(&self, request: &mut http::request::Parts, region: &str) -> Option<()> {
-        let credential = pollster::block_on(self.signer.credential_for(None)).ok()?;
-        let signer = self.signer.clone().with_request_signer(RequestSigner::new("s3", region));
-        pollster::block_on(signer.sign_with_credential(request, &credential, None)).ok()
+    /// Keys that are known to have run out are renewed first.
+    pub(super) fn current(&self) -> Result<Credential, Problem> {
+        pollster::block_on(self.signer().credential_for(None)).map_err(cause)
+    }
+
+    /// Looks for keys afresh, and says whether there are others than those `refused`.
+    pub(super) fn renew(&self, refused: &Credential) -> bool {
+        if let Ok(settings) = Settings::read(&self.options) {
+            *self.signer.lock().expect("no holder panics") = signer(&self.options, &settings);
+        }
+        let parts = |keys: Credential| (keys.access_key_id, keys.secret_access_key, keys.session_token);
+        self.current().is_ok_and(|keys| parts(keys) != parts(refused.clone()))
+    }
+
+    pub(super) fn sign(
+        &self,
+        request: &mut http::request::Parts,
+        keys: &Credential,
+        region: &str,
+    ) -> Result<(), Problem> {
+        let signer = self.signer().with_request_signer(RequestSigner::new("s3", region));
+        pollster::block_on(signer.sign_with_credential(request, keys, None)).map_err(cause)
     }
 }

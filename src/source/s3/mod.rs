@@ -3,6 +3,8 @@
 //! Failures are described by code or kind, never by a response's text, which can quote a key.
 
 mod keys;
+mod machine;
+mod settings;
 
 use std::io::Read;
 use std::path::{Path, PathBuf};
@@ -10,9 +12,11 @@ use std::sync::Mutex;
 use std::time::Duration;
 
 use bytes::Bytes;
+use reqsign_aws_v4::Credential;
 use time::format_description::well_known::Rfc3339;
 
 use self::keys::Keys;
+use self::settings::Settings;
 use super::{Depth, ListedFile, Store};
 use crate::http::{escape, escape_path};
 use crate::{Error, Result, files};
@@ -63,35 +67,37 @@ fn is_plain(word: &str) -> bool {
     (1..64).contains(&word.len()) && word.chars().all(|letter| letter.is_ascii_alphanumeric() || letter == '-')
 }
 
+fn amazon(region: &str) -> String {
+    format!("https://s3.{region}.amazonaws.com{}", if region.starts_with("cn-") { ".cn" } else { "" })
+}
+
 impl S3 {
     pub(super) fn connect(bucket: &str, options: &S3Options) -> Result<Self> {
         if bucket.is_empty() || !bucket.chars().all(|letter| letter.is_ascii_alphanumeric() || "-._".contains(letter)) {
             return Err(Error::input("the s3:// address", "has no valid bucket name; write it as s3://BUCKET/PREFIX"));
         }
         let refuse = |problem: &str| Err(Error::input(format!("s3://{bucket}"), problem));
-        let keys = Keys::new(options);
-        let endpoint =
-            options.endpoint.as_ref().or(keys.endpoint.as_ref()).map(|url| url.trim_end_matches('/').to_owned());
-        let is_usable = |url: &String| {
-            !url.contains('@')
-                && (url.starts_with("http://") || url.starts_with("https://"))
-                && url.parse::<http::Uri>().is_ok()
-        };
-        if !endpoint.iter().all(is_usable) {
-            return refuse("the endpoint must look like http://localhost:9000, with no keys in it");
-        }
-        let region = options.region.clone().or(keys.region.clone()).unwrap_or("us-east-1".into());
+        let settings = Settings::read(options).map_err(|problem| Error::input(format!("s3://{bucket}"), problem))?;
+        let keys = Keys::new(options, &settings);
+        let Settings { region, endpoint, certificates, .. } = settings;
         if !is_plain(&region) {
             return refuse("the region must look like us-east-1; correct AWS_REGION or the profile");
         }
-        if !keys.are_found() {
+        let url = endpoint.clone().unwrap_or(amazon(&region));
+        let is_usable = |uri: &http::Uri| !url.contains('@') && matches!(uri.scheme_str(), Some("http" | "https"));
+        let Some(uri) = url.parse().ok().filter(is_usable) else {
+            return refuse("the endpoint must look like http://localhost:9000, with no keys in it");
+        };
+        if let Err(cause) = keys.current() {
             let profile = options.profile.as_ref().map(|name| format!(" in the profile `{name}`")).unwrap_or_default();
             return refuse(&format!(
-                "no usable credentials were found{profile}; set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, \
+                "no usable credentials were found{profile} ({cause}); set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, \
                  name a profile with --profile, or on EC2 use --instance-role"
             ));
         }
-        let client = crate::http::client(BODY_TIMEOUT).http_status_as_error(false).max_redirects(0).build().new_agent();
+        let certificates = certificates.map(|file| files::read(file.as_ref(), 16 * files::MB)).transpose()?;
+        let client = crate::http::client(&uri, BODY_TIMEOUT, certificates.as_deref());
+        let client = client.http_status_as_error(false).max_redirects(0).build().new_agent();
         Ok(Self { client, keys, bucket: bucket.into(), endpoint, region: region.into() })
     }
 
@@ -104,32 +110,43 @@ impl S3 {
     }
 
     /// `target` is what follows the bucket's name in the URL. MinIO has no host name for each bucket.
-    fn send(&self, key: &Path, target: &str, headers: &[(&str, String)]) -> Result<Response> {
+    fn send(&self, key: &Path, target: &str, headers: &[(&str, String)], keys: &Credential) -> Result<Response> {
         let region = self.region.lock().expect("no holder panics").clone();
-        let amazon = format!("https://s3.{region}.amazonaws.com{}", if region.starts_with("cn-") { ".cn" } else { "" });
         let request =
-            http::Request::get(format!("{}/{}{target}", self.endpoint.as_ref().unwrap_or(&amazon), self.bucket));
+            http::Request::get(format!("{}/{}{target}", self.endpoint.clone().unwrap_or(amazon(&region)), self.bucket));
         let request = headers.iter().fold(request, |request, (name, value)| request.header(*name, value)).body(());
         let (mut head, ()) =
             request.map_err(|_| Error::input(self.locate(key), "is not a valid address"))?.into_parts();
-        let expired = || self.unavailable(key, "the keys have run out and could not be renewed; sign in again".into());
-        self.keys.sign(&mut head, &region).ok_or_else(expired)?;
-        self.client.run(http::Request::from_parts(head, ())).map_err(|_| {
+        let unsigned = |cause| self.unavailable(key, format!("the keys can't be used ({cause}); check them"));
+        self.keys.sign(&mut head, keys, &region).map_err(unsigned)?;
+        self.client.run(http::Request::from_parts(head, ())).map_err(|cause| {
+            let advice = match cause.to_string().contains("certificate") {
+                true => "name the server's certificate in AWS_CA_BUNDLE",
+                false => "check the endpoint, and that the server is running",
+            };
             self.unavailable(
                 key,
-                format!("no answer from {}; check the endpoint, and that the server is running", self.server()),
+                format!("no answer from {} ({}); {advice}", self.server(), crate::http::cause(&self.client, &cause)),
             )
         })
     }
 
-    /// Tries again after a fault that may pass, or in the region that the server names.
+    /// Tries again after a fault that may pass, with keys that have been renewed, or in the region that the server names.
     fn get(&self, key: &Path, target: &str, headers: &[(&str, String)]) -> Result<Response> {
+        let expired = |cause| {
+            self.unavailable(key, format!("the keys have run out and could not be renewed ({cause}); sign in again"))
+        };
         let mut attempt = 0;
         loop {
             attempt += 1;
-            let (error, may_pass) = match self.send(key, target, headers) {
+            let keys = self.keys.current().map_err(expired)?;
+            let (error, may_pass) = match self.send(key, target, headers, &keys) {
                 Ok(response) if response.status().is_success() || response.status() == 412 => return Ok(response),
-                Ok(response) => self.failure(key, response),
+                Ok(response) => {
+                    let is_renewed = matches!(response.status().as_u16(), 400 | 401 | 403) && self.keys.renew(&keys);
+                    let (error, may_pass) = self.failure(key, response);
+                    (error, may_pass || is_renewed)
+                }
                 Err(error) => (error, true),
             };
             if !may_pass || attempt == ATTEMPTS {
