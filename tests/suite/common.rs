@@ -307,7 +307,10 @@ impl Desk {
         let mut command = Command::new(env!("CARGO_BIN_EXE_drceval"));
         command.args(line.split(' ').map(word)).current_dir(self.path("")).env_clear();
         command
+            // Windows can open no socket without the first, and make no temporary file without the others.
+            .envs(["SystemRoot", "TEMP", "TMP"].into_iter().filter_map(|name| Some((name, std::env::var_os(name)?))))
             .env("HOME", self.path("home"))
+            .env("XDG_CACHE_HOME", self.path("home/.cache"))
             .env("AWS_EC2_METADATA_DISABLED", "true")
             .envs(self.variables.iter().cloned());
         if !self.drives && (line.starts_with("watch") || line.starts_with("score") && !line.contains("--labels")) {

@@ -314,3 +314,33 @@ fn a_fixed_latency_is_a_race_of_its_own_and_old_metadata_has_its_own_car() {
     let ratio = drive("").0.iter().sum::<f64>() / drawn.0.iter().sum::<f64>();
     assert!((2.5..4.0).contains(&ratio), "{ratio}");
 }
+
+#[test]
+fn fetching_waits_out_a_busy_server_goes_on_to_the_next_world_and_gets_each_generations_own() {
+    let (desk, requests) = (desk_with(&[1]), std::sync::atomic::AtomicUsize::new(0));
+    let server = serve(move |head| {
+        let (commit, path) = head[0].split(' ').nth(1).unwrap()[1..].split_once('/').unwrap();
+        match (
+            requests.fetch_add(1, std::sync::atomic::Ordering::Relaxed),
+            std::fs::read(testdata(&format!("worlds/{path}"))),
+        ) {
+            (2, _) => reply("429 Too Many Requests", "Retry-After: 0\r\n", b""),
+            (4, _) => Vec::new(),
+            (_, Ok(world)) if path.ends_with(".world") && commit.starts_with("01f5f01") => {
+                let dark =
+                    String::from_utf8(world).unwrap().replace("<ambient>", "<ambient>0 0 0 1</ambient><ambient>");
+                reply("200 OK", "", dark.as_bytes())
+            }
+            (_, Ok(file)) => reply("200 OK", "", &file),
+            (_, Err(_)) => reply("404 Not Found", "", b""),
+        }
+    });
+    let command = format!("tracks fetch nowhere yard --from {server}/01f5f015fd852f952b351643898d4beb4f36494b");
+    assert_has(&desk.fails(&command, &["could not fetch nowhere"]).stdout, &["Fetched yard"]);
+    let is_as_local = |car: &str| {
+        desk.ok(&format!("drive --model run --track yard --car {car} --starts 1 --out fetched-{car}"));
+        desk.ok(&format!("drive --model run {YARD} --car {car} --starts 1 --out local-{car}"));
+        desk.read(&format!("fetched-{car}/laps.csv")) == desk.read(&format!("local-{car}/laps.csv"))
+    };
+    assert_eq!(["classic", "harmonic"].map(is_as_local), [true, false]);
+}

@@ -14,13 +14,32 @@ use crate::{Error, Result, files};
 
 /// Release 6.0.5 of the simulator.
 pub const OFFICIAL_URL: &str = "https://raw.githubusercontent.com/aws-deepracer-community/deepracer-simapp/01f5f015fd852f952b351643898d4beb4f36494b/bundle";
+/// The commits of that release and of 5.3.3, the last with Gazebo Classic. Its worlds have other lights and meshes.
+const COMMITS: [&str; 2] = ["01f5f015fd852f952b351643898d4beb4f36494b", "608b024b22efd4dc080c0559b6c0d5b7938efe97"];
+/// Within a world's folder, it holds the same world as 5.3.3 has it.
+const CLASSIC: &str = "classic";
 pub const LICENCE: &str =
     "The official worlds are from aws-deepracer-community/deepracer-simapp, under the Apache License 2.0.";
 const FILE_TIMEOUT: Duration = Duration::from_secs(600);
+const ATTEMPTS: u32 = 4;
+const FIRST_PAUSE: Duration = Duration::from_millis(250);
+/// A server that asks for a longer wait is not waited for.
+const MAX_PAUSE: Duration = Duration::from_secs(60);
 
 /// It has a folder for each world.
 pub fn cache() -> Option<PathBuf> {
-    Some(dirs::cache_dir()?.join("drceval").join("worlds"))
+    let set = files::variable("XDG_CACHE_HOME").map(PathBuf::from).filter(|folder| folder.is_absolute());
+    Some(set.or_else(dirs::cache_dir)?.join("drceval").join("worlds"))
+}
+
+/// The files under `root` that `generation` has of a world or object, whose own file or folder is `main`.
+pub(super) fn files_for(root: &Path, main: &str, generation: Generation) -> WorldFiles<'static> {
+    let classic = root.join(CLASSIC);
+    WorldFiles::in_folder(if generation == Generation::Classic && classic.join(main).exists() {
+        &classic
+    } else {
+        root
+    })
 }
 
 /// The world's proper name. Any name will do for another server than the official one.
@@ -37,17 +56,40 @@ pub fn proper_name(wanted: &str, from: &str) -> Result<String> {
     }
 }
 
-fn download(agent: &ureq::Agent, folder_url: &str, name: &str) -> Result<Vec<u8>> {
-    let url = format!("{folder_url}/{}", crate::http::escape_path(name));
-    let body =
-        agent.get(&url).call().and_then(|answer| answer.into_body().with_config().limit(MAX_FILE_BYTES).read_to_vec());
-    body.map_err(|error| match error {
-        ureq::Error::StatusCode(404) => Error::Missing { file: url },
+/// A failure comes with how long to wait before trying again, if that may help.
+fn attempt(agent: &ureq::Agent, url: &str, pause: Duration) -> Result<Vec<u8>, (Error, Option<Duration>)> {
+    let unavailable = |cause: String| Error::Unavailable { file: url.into(), cause };
+    let failure = |error| match error {
         ureq::Error::BodyExceedsLimit(limit) => {
-            Error::input(url, format!("is over the limit of {} MB", limit / files::MB))
+            (Error::input(url, format!("is over the limit of {} MB", limit / files::MB)), None)
         }
-        other => Error::Unavailable { file: url, cause: format!("{other}; check the connection, and try again") },
-    })
+        other => (
+            unavailable(format!("{}; check the connection, and try again", crate::http::cause(agent, &other))),
+            Some(pause),
+        ),
+    };
+    let answer = agent.get(url).call().map_err(failure)?;
+    let asked = answer.headers().get("retry-after").and_then(|seconds| seconds.to_str().ok()?.parse().ok());
+    match answer.status().as_u16() {
+        200..300 => answer.into_body().with_config().limit(MAX_FILE_BYTES).read_to_vec().map_err(failure),
+        404 => Err((Error::Missing { file: url.into() }, None)),
+        status @ (408 | 429 | 500..) => {
+            let pause = Some(asked.map_or(pause, Duration::from_secs)).filter(|pause| *pause <= MAX_PAUSE);
+            Err((unavailable(format!("the server is busy (HTTP {status}); try again later")), pause))
+        }
+        status => Err((unavailable(format!("the server answered HTTP {status}; check the address")), None)),
+    }
+}
+
+fn download(agent: &ureq::Agent, folder_url: &str, name: &str) -> Result<Vec<u8>> {
+    let (url, mut failures) = (format!("{folder_url}/{}", crate::http::escape_path(name)), 0);
+    loop {
+        match attempt(agent, &url, FIRST_PAUSE * 2u32.pow(failures)) {
+            Err((_, Some(pause))) if failures + 1 < ATTEMPTS => std::thread::sleep(pause),
+            outcome => return outcome.map_err(|(error, _)| error),
+        }
+        failures += 1;
+    }
 }
 
 /// Fetches the world or object `name` from the folder at the URL `from`. `progress` hears of each file and its size.
@@ -56,24 +98,35 @@ pub fn fetch(name: &str, from: &str, cache: &Path, progress: &(dyn Fn(&str, usiz
     let failed = |cause| Error::write(cache, cause);
     std::fs::create_dir_all(cache).map_err(failed)?;
     let partial = tempfile::Builder::new().prefix(".partial-").tempdir_in(cache).map_err(failed)?;
-    let (root, agent) = (partial.path().join("new"), crate::http::client(FILE_TIMEOUT).build().new_agent());
-    let supply = |name: &str| {
-        let bytes = download(&agent, from, name)?;
-        progress(name, bytes.len());
-        files::write_synced(&root.join(name), &bytes)
+    let uri = from.parse().map_err(|_| Error::input(from, "is not an address; write it as https://SERVER/FOLDER"))?;
+    let agent = crate::http::client(&uri, FILE_TIMEOUT, None).http_status_as_error(false).build().new_agent();
+    let (root, is_object) = (partial.path().join("new"), Kind::try_from(name.to_owned()).is_ok());
+    let get = |from: &str, within: &str, generation| {
+        let folder = root.join(within);
+        let supply = |name: &str| {
+            let bytes = download(&agent, from, name)?;
+            progress(&Path::new(within).join(name).to_string_lossy(), bytes.len());
+            files::write_synced(&folder.join(name), &bytes)
+        };
+        let files = WorldFiles::supplied(&folder, &supply);
+        if is_object {
+            return sdf::read_object(&files, name, generation).map(drop);
+        }
+        sdf::read_world(&files, name, generation)?;
+        npy::read(&files, &format!("routes/{name}.npy")).map(drop)
     };
-    let world = WorldFiles::supplied(&root, &supply);
-    if Kind::try_from(name.to_owned()).is_ok() {
-        sdf::read_object(&world, name, Generation::Classic)?;
-    } else {
-        sdf::read_world(&world, name, Generation::Classic).map_err(|error| match error {
-            Error::Missing { file } if file.ends_with(".world") => Error::input(
-                file,
-                format!("is not on that server; {}", near_names(name, official().filter(|other| *other != name))),
-            ),
-            other => other,
-        })?;
-        npy::read(&world, &format!("routes/{name}.npy"))?;
+    let is_unknown = |error: &Error| matches!(error, Error::Missing { file } if file.ends_with(".world"));
+    get(from, "", Generation::Harmonic).map_err(|error| match is_unknown(&error) {
+        true => {
+            let near = near_names(name, official().filter(|other| *other != name));
+            Error::input(name, format!("is not on that server; {near}"))
+        }
+        false => error,
+    })?;
+    if from.contains(COMMITS[0]) {
+        // The newest worlds were never in the older simulator.
+        get(&from.replace(COMMITS[0], COMMITS[1]), CLASSIC, Generation::Classic)
+            .or_else(|error| if is_unknown(&error) { Ok(()) } else { Err(error) })?;
     }
     // The simulator's repository keeps its licence above `bundle/`.
     match download(&agent, from.strip_suffix("/bundle").unwrap_or(from), "LICENSE") {

@@ -124,7 +124,9 @@ impl Catalogue {
     pub fn props(&self, kinds: &[Kind], track: &Track, world: &World) -> Result<(Props, u64)> {
         let (mut props, mut hashes) = (Props::default(), Vec::new());
         for &kind in kinds {
-            let files = self.object_folder(kind, track)?.map(|root| WorldFiles::in_folder(&root));
+            let model_folder = format!("models/{}", kind.name());
+            let files =
+                self.object_folder(kind, track)?.map(|root| fetch::files_for(&root, &model_folder, world.generation));
             let model = match &files {
                 Some(files) => sdf::read_object(files, kind.name(), world.generation)?,
                 None => own_model(kind, world.generation),
@@ -198,7 +200,7 @@ impl Track {
         let route = self.route()?;
         let (scenery, source): (Scenery, u64) = match &self.origin {
             Origin::World(root) => {
-                let files = WorldFiles::in_folder(root);
+                let files = fetch::files_for(root, &format!("worlds/{}.world", self.name), generation);
                 (sdf::read_world(&files, &self.name, generation)?, files.hash())
             }
             Origin::Builtin(_, look) => {
