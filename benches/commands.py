@@ -27,6 +27,8 @@ PRODUCTS = 29 * 39 * 32 * 64 + 13 * 18 * 64 * 512 + 11 * 16 * 64 * 576 + 11264 *
 FRAMES_A_MAP = 1 + 128 * 11264 * 512 / PRODUCTS
 BUILT_IN_FRAMES = 612
 REPORTED_MAPS = 12
+# Two laps each of the pick and the runner-up.
+REPLAYED = 4 * 200
 
 
 def products_a_second() -> float:
@@ -127,6 +129,55 @@ class Commands(Bench):
         cost = self.time("package", "--model", one, "--out", self.work / "car.tar.gz")
         self.row("`package`, over `gzip`", cost, self.run(["gzip", "-c", one]).seconds)
 
+    def racing(self) -> None:
+        """Each kind of race, and what is done with its results. The floor leaves out drawing."""
+        frame, out, saved = PRODUCTS / products_a_second(), ("--out", self.out), self.work / "saved"
+        kinds: list[Command] = [[], ["--boxes", 3], ["--bots", 3], ["--race", "total:3"], ["--physical"]]
+        print("| Work | Time | Over its floor | Peak memory |\n|---|---|---|---|")
+        for count in (1, 10):
+            run = self.copies(self.args.pb, count)
+            for step in range(count):
+                for part, megabytes in [("index", 0), ("meta", 0), ("data-00000-of-00001", 50)]:
+                    (run / f"{step}_Step-{step}.ckpt.{part}").write_bytes(os.urandom(1000 + megabytes * 2**20))
+            reading, race = self.read_time(*run.glob("*.pb")), ("--model", run, "--track", "bean", *out)
+            for options in kinds:
+                cost = self.time("drive", *race, *options)
+                self.row(f"`{' '.join(map(str, ['drive', *options]))}`, {count}", cost, reading + self.steps() * frame)
+            copying = self.run(["cp", "-r", run, self.out]).seconds
+            cost = self.time("watch", *race, "--idle-timeout", 1, "--interval", 0.1)
+            frames = self.steps() + count * BUILT_IN_FRAMES
+            self.row(f"`watch`, {count}, with a second of waiting", cost, 1 + copying + frames * frame)
+            shutil.rmtree(saved, ignore_errors=True)
+            self.out.rename(saved)
+            cost = self.time("report", saved, "--out", self.work / "page.html")
+            floor = self.read_time(saved / "laps.csv", self.args.pb) + (REPORTED_MAPS * FRAMES_A_MAP + REPLAYED) * frame
+            self.row(f"`report` with replays, {count}", cost, floor)
+            cost = self.time("export", "--model", saved, *out)
+            self.row(f"`export`, {count}, over `cp`", cost, self.copy_time(self.out))
+            shutil.rmtree(run)
+
+    def copy_time(self, folder: Path) -> float:
+        """To the disk, as drceval leaves it."""
+        with tempfile.TemporaryDirectory(dir=self.work) as place:
+            source, copy = folder.rename(Path(place, "source")), Path(place, "copy")
+            return self.run(["sh", "-c", 'cp -r "$0" "$1" && find "$1" -exec sync {} +', source, copy]).seconds
+
+    def library(self) -> None:
+        """The programs in examples/, against the commands that do the same work."""
+        print("| Work | Library | Command | Ratio |\n|---|---|---|---|")
+        few, examples = self.labels(20), self.args.examples
+        for count in (5, 50):
+            run, field = self.copies(self.args.pb, count), self.copies(self.args.pb, count // 5)
+            drive: Command = [self.args.drceval, "drive", "--model", field, "--out", self.out]
+            works: list[tuple[str, list[Command]]] = [
+                (f"Scoring {count} checkpoints", [[examples / "score_run", run, few], self.ours("score", run, few)]),
+                (f"Racing {count // 5}", [[examples / "race_run", field], drive]),
+            ]
+            for what, commands in works:
+                library, command = (cost.seconds for cost in self.race(commands, 3))
+                print(f"| {what} | {library:.2f} s | {command:.2f} s | {library / command:.2f}× |", flush=True)
+            shutil.rmtree(run)
+
     def builtin(self) -> None:
         score: Command = [self.args.drceval, "score", "--model", self.args.pb, "--no-laps", "--out", self.out]
         drawn, read = self.race([score, [*score, "--labels", self.work / "frames"]], 5)
@@ -175,11 +226,14 @@ class Commands(Bench):
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("parts", nargs="+", choices=["table", "builtin", "kinds", "gazebo", "worlds"])
+    parser.add_argument(
+        "parts", nargs="+", choices=["table", "racing", "library", "builtin", "kinds", "gazebo", "worlds"]
+    )
     parser.add_argument("--drceval", default="drceval")
     parser.add_argument("--pb", type=Path, required=True, help="a real checkpoint, with its metadata beside it")
     parser.add_argument("--onnx", type=Path, help="for gazebo: the same, converted by tf2onnx")
     parser.add_argument("--minio", type=Path, default="minio", help="for table: the server's binary")
+    parser.add_argument("--examples", type=Path, default="target/release/examples", help="for library")
     parser.add_argument("--worlds", type=Path, help="for kinds, gazebo and worlds")
     parser.add_argument("--gazebo", help="a command that takes MODEL WORLD --starts N, and ends with its ms for a step")
     args = parser.parse_args()

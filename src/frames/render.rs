@@ -11,6 +11,7 @@ pub struct Scene(pub(super) Stage);
 impl Scene {
     /// The picture from a car at `pose`.
     pub fn render(&self, camera: &Camera, pose: Pose) -> image::RgbImage {
-        Renderer::default().draw(&self.0, &[], camera, pose).image()
+        thread_local!(static RENDERER: std::cell::RefCell<Renderer> = Default::default());
+        RENDERER.with_borrow_mut(|renderer| renderer.draw(&self.0, &[], camera, pose).image())
     }
 }

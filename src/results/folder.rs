@@ -187,6 +187,7 @@ impl ResultsFolder {
 
     pub(crate) fn commit(&mut self) -> Result<()> {
         if self.ledger != self.committed {
+            files::sync_names(&self.state().join(WEIGHTS));
             record_file::write_json(&self.state().join(ledger::NAME), &self.ledger)?;
             self.committed = self.ledger.clone();
         }
@@ -205,7 +206,7 @@ impl ResultsFolder {
         let path = self.sample_path(fingerprint);
         match record_file::read::<WeightSample>(&path) {
             Ok(Some(_)) => Ok(()),
-            _ => record_file::write(&path, sample),
+            _ => record_file::write_one_of_many(&path, sample),
         }
     }
 

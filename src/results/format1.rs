@@ -128,6 +128,7 @@ pub(super) fn upgrade(results: &Path) -> Result<Vec<String>> {
             let fingerprint = files::name(&path);
             if !record.stress.is_empty() || !matches!(records.find(&fingerprint), Ok(Some(_))) {
                 records.save(&fingerprint, &record)?;
+                records.sync();
             }
         }
         converted.push(folder);

@@ -2,7 +2,7 @@
 //!
 //! Weights show which checkpoints grew from one random start. That leaves clones of one parent, which are told apart
 //! by their fingerprints, steps and file times, and by the way that their weights have moved. Where none of that
-//! decides, the runs are kept apart. docs/results.md gives the rules.
+//! decides, the runs are kept apart. docs/reference.md gives the rules.
 
 use std::collections::HashMap;
 use std::path::Path;

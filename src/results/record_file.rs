@@ -1,12 +1,13 @@
 //! The two forms of a file in `.drceval/`. Both name their format, and are on the disk once written.
 
+use std::io::Write;
 use std::path::Path;
 
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use twox_hash::XxHash3_64;
 
-use crate::files::{self, MB};
+use crate::files::{self, Draft, Durability, MB};
 use crate::{Error, Result};
 
 /// Of the JSON files. Those of format 2 differ only in the keys that `format2` reads.
@@ -29,6 +30,12 @@ pub(super) fn encode(value: &impl Serialize) -> Vec<u8> {
 
 pub(super) fn write(path: &Path, value: &impl Serialize) -> Result<()> {
     files::write_synced(path, &encode(value))
+}
+
+/// For one of many in a folder. Its name is on the disk only after [`files::sync_names`].
+pub(super) fn write_one_of_many(path: &Path, value: &impl Serialize) -> Result<()> {
+    let draft = Draft::new(path, Durability::Synced, |file| file.write_all(&encode(value)))?;
+    draft.place(path).map_err(|cause| Error::write(path, cause))
 }
 
 /// A checksum and then a value. `None` if it is cut short or changed.

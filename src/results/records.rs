@@ -69,7 +69,12 @@ impl StillsRecords {
     }
 
     pub(crate) fn save(&self, fingerprint: &str, record: &StillsRecord) -> Result<()> {
-        record_file::write(&self.folders[0].0.join(fingerprint), record)
+        record_file::write_one_of_many(&self.folders[0].0.join(fingerprint), record)
+    }
+
+    /// Waits until what has been saved would survive a power cut.
+    pub(crate) fn sync(&self) {
+        files::sync_names(&self.folders[0].0);
     }
 
     /// Prefers a record that was stressed. It fails if the only ones are damaged.

@@ -162,6 +162,7 @@ impl Session {
         observer.begin(lacking.len() * stills.work());
         let evaluate = |one: &Located| stills.evaluate(job, &one.load(setup)?, threads, observer);
         let results = lanes::map(lanes, lacking, |one| (!observer.stopped()).then(|| (one.clone(), evaluate(one))));
+        stills.sync();
         for (one, result) in results.into_iter().flatten() {
             match result {
                 Ok(()) => outcome.scored.extend(one.listed.map(|(_, checkpoint)| checkpoint.clone())),

@@ -235,7 +235,9 @@ impl Session {
         let queue =
             std::iter::once((first, Some(model))).chain(unread.into_iter().map(|checkpoint| (checkpoint, None)));
         let queue: Vec<_> = queue.collect();
-        let (lanes, threads) = lanes::plan(queue.len(), largest, rayon::current_num_threads());
+        // In a long queue, a spare lane has the core while another waits for the disk or the network.
+        let cores = rayon::current_num_threads();
+        let (lanes, threads) = lanes::plan(queue.len(), largest, cores + usize::from(queue.len() > 8 * cores));
         observer.begin(queue.len() * stills.map_or(0, |stills| stills.work()));
         let read = |checkpoint: &Checkpoint, model: Option<Model>| {
             let model = setup.check(model.map_or_else(|| look.load(checkpoint), Ok)?)?;
@@ -246,6 +248,7 @@ impl Session {
         let results = lanes::map(lanes, queue, |(checkpoint, model)| {
             (!observer.stopped()).then(|| (checkpoint, read(checkpoint, model)))
         });
+        stills.inspect(|stills| stills.sync());
         for (checkpoint, result) in results.into_iter().flatten() {
             match result {
                 Ok(entry) => {

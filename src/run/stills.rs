@@ -188,6 +188,11 @@ impl Stills {
         Ok(())
     }
 
+    /// Waits for the disk once, after many have been evaluated.
+    pub(super) fn sync(&self) {
+        self.records.sync();
+    }
+
     /// Brings the scorecards of these rows up to date with their saved outputs.
     pub(super) fn score(&mut self, job: &Job, checkpoints: &[&Row]) {
         let judge = self.judge(job);

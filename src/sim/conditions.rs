@@ -1,6 +1,6 @@
 //! What a real car and floor do that the simulator's don't. Each trial draws its own.
 //!
-//! docs/physical.md gives the ranges and their reasons.
+//! docs/reference.md gives the ranges and their reasons.
 
 use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;

@@ -1,6 +1,6 @@
 //! A fast stand-in for the DeepRacer simulator. It knows nothing of networks or scores, and only `world` reads files.
 //!
-//! Lengths are metres, z is up, and angles turn anticlockwise from +x. docs/driving.md says how well it agrees with
+//! Lengths are metres, z is up, and angles turn anticlockwise from +x. docs/validation.md says how well it agrees with
 //! Gazebo, and what it leaves out.
 
 pub mod builtin;

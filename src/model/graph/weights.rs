@@ -3,6 +3,7 @@
 use std::sync::{Arc, OnceLock};
 
 use bytes::Bytes;
+use fearless_simd::{Level, dispatch};
 use ndarray::ArrayD;
 
 use super::proto::{self, Tensor};
@@ -50,6 +51,16 @@ pub(super) fn check(tensor: &Tensor, may_mask: bool) -> Result<(), Problem> {
     if found { Err(NOT_FINITE.into()) } else { Ok(()) }
 }
 
+/// Adding one to an exponent carries into the top bit only for NaN and infinity. That needs no branch, so it vectorises.
+#[inline(always)]
+fn carries(raw: &[u8]) -> u32 {
+    let mut carries = 0;
+    for &bytes in raw.as_chunks().0 {
+        carries |= (u32::from_le_bytes(bytes) & 0x7f80_0000) + 0x0080_0000;
+    }
+    carries
+}
+
 /// Finite float32 weights, left where they lie in their file.
 #[derive(Clone)]
 pub(crate) struct Weights {
@@ -66,9 +77,7 @@ impl Weights {
         {
             return Err(format!("is damaged: a layer of shape {dims:?} holds {} bytes; copy it again", raw.len()));
         }
-        // Adding one to an exponent carries into the top bit only for NaN and infinity. That needs no
-        // branch, so it vectorises.
-        let carries = floats(&raw).fold(0, |carries, value| carries | ((value.to_bits() & 0x7f80_0000) + 0x0080_0000));
+        let carries = dispatch!(Level::new(), _ => carries(&raw));
         if carries >> 31 == 0 { Ok(Self { shape, raw, aligned: Arc::default() }) } else { Err(NOT_FINITE.into()) }
     }
 

@@ -26,10 +26,11 @@ pub(super) fn hash(x: i64, y: i64) -> f32 {
 /// Smooth noise in −1…1 at a point of the unit square, with this many features each way. It tiles.
 fn noise([x, y]: [f32; 2], [across, down]: [i64; 2]) -> f32 {
     let (x, y) = (x * across as f32, y * down as f32);
-    let (column, row) = (x as i64, y as i64);
+    let (column, row) = (i64::from(x as i32), i64::from(y as i32));
     let blend = |from: f32, to: f32, share: f32| from + (to - from) * share;
-    let along = |row: i64| blend(hash(column, row % down), hash((column + 1) % across, row % down), x - column as f32);
-    blend(along(row), along(row + 1), y - row as f32)
+    let next = |cell: i64, cells: i64| if cell + 1 < cells { cell + 1 } else { 0 };
+    let along = |row: i64| blend(hash(column, row), hash(next(column, across), row), x - column as f32);
+    blend(along(row), along(next(row, down)), y - row as f32)
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]

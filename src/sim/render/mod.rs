@@ -101,13 +101,14 @@ impl Renderer {
 
     /// The last picture in colour.
     pub fn image(&mut self) -> RgbImage {
-        let mut image = RgbImage::new(self.width as u32, self.height as u32);
-        let mut plane = vec![0.0; self.width * self.height];
+        let size = self.width * self.height;
+        let (mut levels, mut plane) = (vec![[0; 3]; size], vec![0.0; size]);
         for channel in 0..3 {
             let weights = std::array::from_fn(|at| f32::from(at == channel));
-            self.develop(weights, 0.5, &mut plane);
-            image.pixels_mut().zip(&plane).for_each(|(pixel, &value)| pixel[channel] = value as u8);
+            dispatch!(Level::new(), _ => self.develop(weights, 0.5, &mut plane));
+            let byte = |level: f32| (level.clamp(0.0, 255.0) + ROUNDER).to_bits() as u8;
+            levels.iter_mut().zip(&plane).for_each(|(pixel, &level)| pixel[channel] = byte(level));
         }
-        image
+        RgbImage::from_raw(self.width as u32, self.height as u32, levels.into_flattened()).expect("the sizes agree")
     }
 }

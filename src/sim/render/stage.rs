@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use fearless_simd::prelude::*;
 use fearless_simd::{Level, dispatch, f32x8};
-use glam::{Mat3, Vec2, Vec3};
+use glam::{Mat3, Vec2, Vec3, Vec4};
 use rayon::prelude::*;
 
 use super::lanes::{LANES, Triples};
@@ -35,7 +35,7 @@ impl Ball {
     fn around(triangles: &[&Triangle]) -> Self {
         let corners = || triangles.iter().flat_map(|triangle| triangle.corners);
         let centre = corners().fold(Vec3::MAX, Vec3::min).midpoint(corners().fold(Vec3::MIN, Vec3::max));
-        Self { centre, radius: corners().map(|corner| corner.distance(centre)).fold(0.0, f32::max) }
+        Self { centre, radius: corners().map(|corner| corner.distance_squared(centre)).fold(0.0, f32::max).sqrt() }
     }
 }
 
@@ -86,21 +86,21 @@ fn gradients(triangle: &Triangle) -> [Vec3; 2] {
     [0, 1].map(|axis| duals[0] * (at_b - at_a)[axis] + duals[1] * (at_c - at_a)[axis])
 }
 
-/// Orders triangles by halving their extent again and again, so that each cluster and district is compact.
-fn gather(triangles: &mut [&Triangle]) {
+/// Size counts as a fourth direction, so that one huge triangle does not keep many small ones in view.
+fn place(Triangle { corners: [a, b, c], .. }: &Triangle) -> Vec4 {
+    ((a + b + c) / 3.0).extend((a.max(*b).max(*c) - a.min(*b).min(*c)).max_element())
+}
+
+/// Orders triangles by halving the extent of their places again and again, so that each cluster and district is compact.
+fn gather(triangles: &mut [(Vec4, &Triangle)]) {
     if triangles.len() <= CLUSTER {
         return;
     }
-    // Size counts as a fourth direction, so that one huge triangle does not keep many small ones in view.
-    let place = |Triangle { corners: [a, b, c], .. }: &Triangle| {
-        ((a + b + c) / 3.0).extend((a.max(*b).max(*c) - a.min(*b).min(*c)).max_element())
-    };
-    let places = || triangles.iter().map(|triangle| place(triangle));
-    let axis = (places().fold(glam::Vec4::MIN, glam::Vec4::max) - places().fold(glam::Vec4::MAX, glam::Vec4::min))
-        .max_position();
+    let places = || triangles.iter().map(|triangle| triangle.0);
+    let axis = (places().fold(Vec4::MIN, Vec4::max) - places().fold(Vec4::MAX, Vec4::min)).max_position();
     let unit = if triangles.len() > CLUSTER * DISTRICT { CLUSTER * DISTRICT } else { CLUSTER };
     let half = (triangles.len() / 2).next_multiple_of(unit);
-    triangles.select_nth_unstable_by(half, |a, b| place(a)[axis].total_cmp(&place(b)[axis]));
+    triangles.select_nth_unstable_by(half, |a, b| a.0.as_ref()[axis].total_cmp(&b.0.as_ref()[axis]));
     let (low, high) = triangles.split_at_mut(half);
     gather(low);
     gather(high);
@@ -113,7 +113,7 @@ impl Stage {
         let viewpoints: Vec<Vec3> =
             (0..=64).map(|at| route.centre.pose(f64::from(at) * spacing).at.extend(0.0).as_vec3()).collect();
         let nearest_m = |Ball { centre, radius }: Ball| {
-            let nearest = viewpoints.iter().map(|point| point.distance(centre)).fold(f32::MAX, f32::min);
+            let nearest = viewpoints.iter().map(|point| point.distance_squared(centre)).fold(f32::MAX, f32::min).sqrt();
             nearest - radius - (spacing + route.width()) as f32
         };
         let middle = route.bounds()[0].midpoint(route.bounds()[1]).extend(Camera::SIMULATOR.height_m).as_vec3();
@@ -163,17 +163,24 @@ impl Shape {
         nearest_m: &dyn Fn(Ball) -> f32,
     ) -> (Self, Vec<&'a Triangle>) {
         let has_area = |triangle: &&Triangle| gradients(triangle).iter().all(|gradient| gradient.is_finite());
-        let mut triangles: Vec<&Triangle> = triangles.iter().filter(has_area).collect();
-        gather(&mut triangles);
+        let mut placed = Vec::from_iter(triangles.iter().filter(has_area).map(|triangle| (place(triangle), triangle)));
+        gather(&mut placed);
+        let triangles = Vec::from_iter(placed.iter().map(|placed| placed.1));
 
-        let mut groups = HashMap::new();
+        let (mut groups, mut last) = (HashMap::new(), None);
         let mut face = |triangle: &Triangle| {
             let Triangle { corners: [anchor, ..], uvs: [uv, ..], normal, material } = *triangle;
             let Finish { ambient, specular, shininess } = materials[material].finish;
             let plane = ((normal * 100.0).round().as_ivec3(), (normal.dot(anchor) * 10.0).round() as i32);
-            let finish = [ambient, specular].map(|colour| (colour * 1000.0).as_ivec3());
-            let next = groups.len() as u32;
-            let light_group = *groups.entry((plane, finish, shininess.to_bits())).or_insert(next);
+            let light_group = match last {
+                Some((key, group)) if key == (plane, material) => group,
+                _ => {
+                    let finish = [ambient, specular].map(|colour| (colour * 1000.0).as_ivec3());
+                    let next = groups.len() as u32;
+                    *groups.entry((plane, finish, shininess.to_bits())).or_insert(next)
+                }
+            };
+            last = Some(((plane, material), light_group));
             Face { anchor, uv, uv_gradients: gradients(triangle), normal, material: material as u32, light_group }
         };
         let cluster = |triangles: &[&Triangle]| {
