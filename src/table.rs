@@ -31,8 +31,8 @@ impl Line {
     /// Whether a stray quotation mark has taken later rows into a cell: it is never closed, or another stray one closes
     /// it and a line between names a picture. `written` is this row as the file has it.
     fn swallows(&self, written: &str, separator: u8) -> bool {
-        let lines = self.cells.iter().flat_map(|cell| cell.lines().skip(1));
-        lines.filter(|line| line.contains(char::from(separator))).any(|line| {
+        let is_later = |line: &&str| line.contains(char::from(separator)) && written.contains(&format!("\n{line}"));
+        self.cells.iter().flat_map(|cell| cell.lines()).filter(is_later).any(|line| {
             let is_picture = |cell: &str| crate::frames::is_image(cell.trim());
             written.matches('"').count() % 2 == 1 || line.split(char::from(separator)).any(is_picture)
         })
@@ -184,7 +184,10 @@ mod tests {
     fn a_cell_may_have_several_lines_unless_they_are_rows() {
         assert_eq!(table("step,note\n1,\"glare\nretake, please\"\n2,x").rows[1].cell(1), "glare\nretake, please");
         for text in ["step,note\n1,\"glare\n2,x\n", "step,image,note\n1,a.png,\"\n2,b.png,\"\n3,c.png,\n"] {
-            assert!(Table::find(text, |_| true).is_err_and(|problem| problem.starts_with("line 2: a quotation mark")));
+            assert!(
+                Table::find(text, |row| row.cell(0) == "step")
+                    .is_err_and(|problem| problem.starts_with("line 2: a quotation mark"))
+            );
         }
     }
 

@@ -3,6 +3,8 @@ name: Release
 on:
   push:
     tags: ["v*"]
+  # On a branch, this builds and tests everything and publishes nothing.
+  workflow_dispatch:
 
 permissions:
   contents: read
@@ -25,8 +27,8 @@ jobs:
         shell: bash
     steps:
       - run: git config --global core.autocrlf false
-      - uses: actions/checkout@v4
-      - uses: actions/setup-python@v5
+      - uses: actions/checkout@v7
+      - uses: actions/setup-python@v7
         with:
           python-version: "3.11"
       - run: rustup toolchain install 1.95.0 --profile minimal && rustup default 1.95.0
@@ -42,15 +44,16 @@ jobs:
       - name: Try the wheel, and pack its binary
         run: |
           python -m pip install --no-index --find-links dist drceval
-          test "v$(drceval --version | cut -d ' ' -f 2)" = "$GITHUB_REF_NAME"
+          version=v$(drceval --version | cut -d ' ' -f 2)
+          [ "$GITHUB_REF_TYPE" != tag ] || [ "$version" = "$GITHUB_REF_NAME" ]
           drceval score --model testdata/example-run --out "$RUNNER_TEMP/results"
-          name=drceval-$GITHUB_REF_NAME-${{ matrix.target }}
+          name=drceval-$version-${{ matrix.target }}
           python -m zipfile -e dist/*.whl unpacked
           mkdir "$name" archives
           install -m 755 unpacked/*.data/scripts/drceval* "$name"
           cp README.md LICENSE CHANGELOG.md "$name"
           tar -czf "archives/$name.tar.gz" "$name"
-      - uses: actions/upload-artifact@v4
+      - uses: actions/upload-artifact@v7
         with:
           name: ${{ matrix.target }}
           path: |
@@ -58,12 +61,13 @@ jobs:
             archives/*
 
   publish:
+    if: github.ref_type == 'tag'
     needs: build
     runs-on: ubuntu-24.04
     permissions:
       contents: write
     steps:
-      - uses: actions/download-artifact@v4
+      - uses: actions/download-artifact@v8
         with:
           merge-multiple: true
       - run: gh release create "$GITHUB_REF_NAME" dist/* archives/* --repo "$GITHUB_REPOSITORY" --notes "See CHANGELOG.md."

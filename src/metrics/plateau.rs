@@ -1,4 +1,4 @@
-//! Whether a run has stopped getting faster. docs/scores.md says how the defaults were chosen.
+//! Whether a run has stopped getting faster. docs/validation.md says how the defaults were chosen.
 
 use serde::{Deserialize, Serialize};
 

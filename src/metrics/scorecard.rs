@@ -24,7 +24,7 @@ pub(crate) struct Truth {
     pub pieces: Vec<usize>,
 }
 
-/// The columns of `scores.csv` that come from the frames. docs/scores.md defines them.
+/// The columns of `scores.csv` that come from the frames. docs/reference.md defines them.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Scores {

@@ -1,6 +1,6 @@
 //! Who drives next: everyone in the heats, and then whoever could change the pick, until it is settled.
 //!
-//! A schedule has no memory. Each round follows from the times so far. docs/scores.md says how well it picks.
+//! A schedule has no memory. Each round follows from the times so far. docs/validation.md says how well it picks.
 
 use super::Standings;
 use crate::metrics::summary::{Final, Settled};
