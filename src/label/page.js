@@ -1,133 +1,354 @@
+// Labelling rests only on frames that have no label, so no run of keys can replace one. A label is changed from the
+// grid, for one key, or by Undo. Every change names the label that it expects to find, and gives way to the file.
+
 const LABELS = { ArrowLeft: "LEFT", ArrowUp: "STRAIGHT", ArrowRight: "RIGHT" };
-const AHEAD = 6, TILES = 120;
+const STEPS = { ArrowDown: 1, " ": 1, PageDown: 10, PageUp: -1, Home: -Infinity };
+const UNDO = ["Backspace", "z", "u"];
+const AHEAD = 6, TILES = 120, BATCH = 2000, NAMED = 5;
+// A browser sends at most 64 kB for a page that is closing.
+const PARTING_CHANGES = 100;
+const POLL_MS = 1000, WARNING_MS = 5000, STAMP_TIMEOUT_MS = 10_000, TIMEOUT_MS = 60_000;
+// Longer than it takes to stop a key that was meant for the frame before.
+const PAUSE_MS = 600;
+
 const part = (id) => document.getElementById(id);
+const make = (tag, properties) => Object.assign(document.createElement(tag), properties);
 const address = (frame) => `picture/${frame.key}`;
 
-let frames = [], enough = 0, at = 0, reviewing = false, sending = false;
-// Each change stays in `unsaved` until the server has it on the disk.
+// The file as last read, with the unsaved changes laid over it. `places` gives each image's index in `frames`.
+let frames = [], places = new Map(), enough = 0, nextCommand = "", stamp = null, loaded = false;
+// Where labelling has got to: a frame with no label, or the end.
+let at = 0;
+// `chosen` is the image that has been opened from the grid.
+let reviewing = false, chosen = null, gridIsStale = true;
+// No key changes anything during a `pause` (a timer) or a `fault` (why the file is out of reach).
+let pause = null, fault = null, syncing = false;
+let warning = "", warnedAt = 0, note = "";
+// Both hold changes: { image, was, label }. One is marked `lost` once the file has overruled it.
 const history = [], unsaved = [];
+const tiles = new Map(), tileLimits = new Map();
+
+const frameOf = (image) => frames[places.get(image)];
+const inGrid = () => reviewing && chosen === null;
+const onShow = () => (reviewing ? frameOf(chosen) : pause ? undefined : frames[at]);
+const describe = (image) => (places.has(image) ? `frame ${places.get(image) + 1} (${image})` : image);
+
+function warn(text) {
+  [warning, warnedAt] = [text, performance.now()];
+}
+
+// Moving
+
+function unlabelledFrom(place) {
+  while (frames[place]?.label) place++;
+  return place;
+}
+
+// Counts only frames with no label, and stops at the first of them or at the end.
+function move(steps) {
+  const direction = Math.sign(steps);
+  for (let place = at + direction; steps && place >= 0 && place <= frames.length; place += direction) {
+    if (!frames[place]?.label) [at, steps] = [place, steps - direction];
+  }
+}
+
+// Drawing
+
+function say(id, text) {
+  // Writing the same text again would drop a selection, and have a screen reader repeat it.
+  if (part(id).textContent !== text) part(id).textContent = text;
+}
+
+function faultText() {
+  const keys = unsaved.map((change) => `${change.label ?? "no label"} for ${describe(change.image)}`).join(", ");
+  if (!fault.stopped) {
+    const waiting = keys && ` Not saved yet: ${keys}.`;
+    return `${fault.message.replace(/\.?\s*$/, ".")} Keys are off until that is put right.${waiting}`;
+  }
+  const advice = "drceval label has stopped, so keys are off. Run it again and open the new address that it prints.";
+  return `${advice} ${keys ? `Not saved, so do these again: ${keys}.` : "Every key before that was saved."}`;
+}
+
+function showStatus() {
+  const counts = new Map([...Object.values(LABELS), null].map((label) => [label, 0]));
+  for (const frame of frames) counts.set(frame.label, counts.get(frame.label) + 1);
+  const labels = Object.values(LABELS), skipped = counts.get(null);
+  const short = labels.filter((label) => counts.get(label) < enough);
+  const wanted = short.map((label) => `${enough - counts.get(label)} more ${label}`).join(", ");
+  const advice = wanted ? `Aim for ${wanted}. Skip the doubtful ones.` : "That is enough to score. More makes the scores surer.";
+  say("counts", labels.map((label) => `${counts.get(label)} ${label}`).join(" · "));
+  say("advice", inGrid() ? "Choose a frame to change its label." : loaded ? advice : "");
+  if (fault) say("saved", unsaved.length ? `${unsaved.length} not saved` : "Not saving");
+  else say("saved", unsaved.length ? "Saving…" : "All saved");
+  say("trouble", fault ? faultText() : warning);
+  say("note", note);
+  say("skipped", `${skipped} ${skipped === 1 ? "frame has" : "frames have"} no label.`);
+  part("skipped").parentElement.hidden = !skipped;
+  say("next", nextCommand);
+}
+
+function showFrame() {
+  const frame = onShow(), picture = part("picture"), ended = loaded && !reviewing && !pause && !frame;
+  if (frame && picture.getAttribute("src") !== address(frame)) {
+    picture.src = address(frame);
+    for (let count = 0, place = at; count < AHEAD && !reviewing; count++) {
+      place = unlabelledFrom(place + 1);
+      if (frames[place]) new Image().src = address(frames[place]);
+    }
+  }
+  // A browser goes on showing the old picture until the new one has come.
+  picture.style.visibility = frame && picture.complete ? "visible" : "hidden";
+  [picture.hidden, part("end").hidden] = [ended, !ended];
+  if (frame) say("name", `${places.get(frame.image) + 1} of ${frames.length}: ${frame.image}`);
+  else if (ended) say("name", "That was the last frame. Press G to review.");
+  else say("name", pause ? "Moving on, because the file has changed…" : "");
+}
+
+function showButtons() {
+  for (const button of document.querySelectorAll("[data-key]")) {
+    const { key } = button.dataset;
+    button.disabled = !isOn(key);
+    if (key in LABELS) button.ariaPressed = onShow()?.label === LABELS[key];
+    if (key === "g") button.textContent = inGrid() ? "G Back to labelling" : reviewing ? "G Back to the grid" : "G Review by label";
+  }
+}
+
+function tile(frame) {
+  if (!tiles.has(frame.image)) {
+    const button = make("button", { onclick: () => choose(frame.image) });
+    button.append(make("img", { loading: "lazy", src: address(frame), alt: frame.image, title: frame.image }));
+    tiles.set(frame.image, button);
+  }
+  tiles.get(frame.image).dataset.label = frame.label;
+  return tiles.get(frame.image);
+}
+
+function group(label) {
+  const members = frames.filter((frame) => frame.label === label), limit = tileLimits.get(label) ?? TILES;
+  const holder = make("div", { className: "tiles" });
+  for (const frame of members.slice(0, limit)) holder.append(tile(frame));
+  if (members.length > limit) {
+    holder.appendChild(make("button", { className: "more", textContent: "More" })).onclick = () => {
+      tileLimits.set(label, limit + TILES);
+      drawGrid();
+      tile(members[limit]).focus({ preventScroll: true });
+    };
+  }
+  return [make("h2", { textContent: `${label ?? "No label"} (${members.length})` }), holder];
+}
+
+// Keeps the place: the first tile in view whose label is unchanged stays at the same height.
+function drawGrid() {
+  const grid = part("grid"), focused = document.activeElement, { scrollTop } = grid;
+  const anchor = [...tiles]
+    .filter(([image, button]) => button.isConnected && button.dataset.label === String(frameOf(image)?.label))
+    .map(([, button]) => ({ button, top: button.offsetTop }))
+    .filter(({ top }) => top >= scrollTop)
+    .sort((one, other) => one.top - other.top)[0];
+  grid.replaceChildren(...[...Object.values(LABELS), null].flatMap(group));
+  grid.scrollTop = scrollTop + (scrollTop && anchor?.button.isConnected ? anchor.button.offsetTop - anchor.top : 0);
+  if (grid.contains(focused)) focused.focus({ preventScroll: true });
+  gridIsStale = false;
+}
 
 function show() {
-  const counts = Object.values(LABELS).map((label) => [label, frames.filter((frame) => frame.label === label).length]);
-  const short = counts.filter(([, count]) => count < enough).map(([label, count]) => `${enough - count} more ${label}`);
-  part("counts").textContent = counts.map(([label, count]) => `${count} ${label}`).join(" · ");
-  part("advice").textContent = short.length
-    ? `Aim for ${short.join(", ")}. Skip the doubtful ones.`
-    : "That is enough to score. More makes the scores surer.";
-  part("saved").textContent = unsaved.length ? "Saving…" : "All saved";
-  const frame = frames[at];
-  part("picture").style.visibility = frame ? "visible" : "hidden";
-  if (!frame) return void (part("name").textContent = "That was the last frame. Press G to review, or PgUp to go back.");
-  part("picture").src = address(frame);
-  part("name").textContent = `${at + 1} of ${frames.length}: ${frame.image}`;
-  for (const [key, label] of Object.entries(LABELS)) {
-    document.querySelector(`[data-key=${key}]`).ariaPressed = frame.label === label;
-  }
-  for (const next of frames.slice(at + 1, at + AHEAD)) new Image().src = address(next);
+  const opening = inGrid() && part("grid").hidden;
+  [part("grid").hidden, part("single").hidden] = [!inGrid(), inGrid()];
+  showStatus();
+  showFrame();
+  showButtons();
+  if (inGrid() && gridIsStale) drawGrid();
+  // So that the arrow keys scroll it.
+  if (opening) part("grid").focus({ preventScroll: true });
 }
 
-async function load() {
-  const answer = await fetch("frames");
-  if (!answer.ok) throw new Error(await answer.text());
-  const current = frames[at]?.image;
-  ({ frames, enough } = await answer.json());
-  for (const change of unsaved) Object.assign(frames.find((frame) => frame.image === change.image) ?? {}, { label: change.label });
-  at = Math.max(0, frames.findIndex((frame) => (current ? frame.image === current : !frame.label)));
-  show();
-}
+// Keeping in step with the file
 
-const post = (changes) => fetch("labels", { method: "POST", body: JSON.stringify(changes), keepalive: true });
-
-async function send() {
-  if (sending || !unsaved.length) return;
-  sending = true;
+async function ask(path, options) {
+  let answer, text;
   try {
-    const changes = unsaved.slice(0, 100), answer = await post(changes);
-    if (!answer.ok) throw new Error(await answer.text());
-    const { conflicts } = await answer.json();
-    unsaved.splice(0, changes.length);
-    if (part("trouble").textContent.startsWith("Not saved")) part("trouble").textContent = "";
-    if (conflicts.length) {
-      part("trouble").textContent = `${conflicts.join(", ")} had been changed in the file meanwhile, and that was kept.`;
-      await load();
-    }
+    answer = await fetch(path, { ...options, signal: AbortSignal.timeout(path === "stamp" ? STAMP_TIMEOUT_MS : TIMEOUT_MS) });
+    text = await answer.text();
   } catch (error) {
-    part("trouble").textContent = `Not saved yet: ${error.message}. Is drceval label still running? Trying again.`;
-    await new Promise((resume) => setTimeout(resume, 1000));
+    throw Object.assign(new Error(error.message), { stopped: true });
   }
-  sending = false;
+  // 403 comes from a later run of the program, which has another token.
+  if (!answer.ok) throw Object.assign(new Error(text), { stopped: answer.status === 403 });
+  return text;
+}
+
+const request = (changes) => ({
+  method: "POST",
+  body: JSON.stringify(changes.map(({ image, was, label }) => ({ image, was, label }))),
+});
+
+function warnKept(images) {
+  const all = [...new Set(images)], rest = all.length > NAMED ? ` and ${all.length - NAMED} more` : "";
+  if (!all.length) return;
+  note = "";
+  warn(`${all.slice(0, NAMED).join(", ")}${rest} had been changed in the file meanwhile, and that was kept.`);
+}
+
+// Lays the unsaved changes over the frames just read, and drops those that the file has overruled.
+function replayUnsaved() {
+  const kept = [];
+  for (const change of unsaved.splice(0)) {
+    const frame = frameOf(change.image);
+    if (frame?.label === change.was && !change.undoes?.lost) {
+      frame.label = change.label;
+      unsaved.push(change);
+    } else {
+      change.lost = true;
+      if (frame?.label !== change.label) kept.push(change.image);
+    }
+  }
+  warnKept(kept);
+}
+
+function follow(file) {
+  const before = frames, current = frames[at]?.image;
+  ({ frames, enough, stamp, next: nextCommand } = file);
+  places = new Map(frames.map((frame, place) => [frame.image, place]));
+  replayUnsaved();
+  const edited = new Set(before.filter((old) => frameOf(old.image)?.label !== old.label).map((old) => old.image));
+  for (const change of history) change.lost ||= edited.has(change.image);
+  gridIsStale ||= frames.length !== before.length || edited.size > 0 || before.some((old, place) => places.get(old.image) !== place);
+  if (edited.has(chosen)) {
+    warnKept([chosen]);
+    chosen = null;
+  }
+
+  const passed = before.length ? before.slice(0, at).findLast((old) => places.has(old.image)) : frames.findLast((frame) => frame.label);
+  at = unlabelledFrom(places.get(current) ?? (passed ? places.get(passed.image) + 1 : 0));
+  if (loaded && !reviewing && frames[at]?.image !== current) {
+    clearTimeout(pause);
+    pause = setTimeout(() => {
+      pause = null;
+      show();
+    }, PAUSE_MS);
+  }
+  loaded = true;
+}
+
+async function save() {
+  const changes = unsaved.slice(0, BATCH);
+  for (const change of changes) change.sent = true;
+  const conflicts = new Set(JSON.parse(await ask("labels", request(changes))).conflicts);
+  unsaved.splice(0, changes.length);
+  for (const change of changes) change.lost ||= conflicts.has(change.image);
+  warnKept(conflicts);
+}
+
+// The file is read before each save. The server can't tell a key from an edit that gave the same label, and Undo
+// would then erase the edit.
+async function sync() {
+  if (syncing) return;
+  syncing = true;
+  try {
+    for (;;) {
+      if (stamp === null || (await ask("stamp")) !== stamp) follow(JSON.parse(await ask("frames")));
+      if (!unsaved.length) break;
+      show();
+      await save();
+      [stamp, fault] = [null, null];
+      show();
+    }
+    fault = null;
+  } catch (error) {
+    [stamp, fault] = [null, error];
+  }
+  syncing = false;
   show();
-  send();
 }
 
-function set(frame, label) {
-  unsaved.push({ image: frame.image, was: frame.label, label });
-  frame.label = label;
-  send();
+// Keys
+
+function apply(change) {
+  frameOf(change.image).label = change.label;
+  gridIsStale = true;
+  // Taking back a key that has not left the page needs no word to the server.
+  if (change.undoes && change.undoes === unsaved.at(-1) && !change.undoes.sent) unsaved.pop();
+  else unsaved.push(change);
+  at = unlabelledFrom(at);
+  sync();
 }
 
-function tiles(holder, members, first) {
-  for (const frame of members.slice(first, first + TILES)) {
-    const button = holder.appendChild(document.createElement("button"));
-    Object.assign(button.appendChild(new Image()), { loading: "lazy", src: address(frame), alt: frame.image, title: frame.image });
-    button.onclick = () => {
-      [at, reviewing] = [frames.indexOf(frame), true];
-      grid(false);
-    };
-  }
-  if (members.length > first + TILES) {
-    const more = holder.appendChild(Object.assign(document.createElement("button"), { textContent: "More" }));
-    more.onclick = () => {
-      more.remove();
-      tiles(holder, members, first + TILES);
-    };
+function give(label) {
+  const frame = onShow(), change = { image: frame.image, was: frame.label, label, fromGrid: reviewing };
+  chosen = null;
+  history.push(change);
+  if (reviewing) note = `Now ${label ?? "no label"}: ${describe(frame.image)}`;
+  apply(change);
+}
+
+function undo() {
+  const last = history.pop();
+  chosen = null;
+  if (!last) {
+    note = "There is nothing to undo.";
+  } else if (last.lost) {
+    warn(`Nothing was undone: ${last.image ?? "the frame"} had been changed in the file meanwhile, and that was kept.`);
+  } else {
+    if (!last.fromGrid) at = places.get(last.image);
+    note = `Back to ${last.was ?? "no label"}: ${describe(last.image)}`;
+    apply({ image: last.image, was: last.label, label: last.was, undoes: last });
   }
 }
 
-function grid(open) {
-  [part("grid").hidden, part("single").hidden] = [!open, open];
-  document.querySelector("[data-key=g]").textContent = open ? "G Back to labelling" : "G Review by label";
-  part("grid").replaceChildren();
-  for (const label of open ? [...Object.values(LABELS), null] : []) {
-    const members = frames.filter((frame) => frame.label === label), holder = document.createElement("div");
-    const heading = Object.assign(document.createElement("h2"), { textContent: `${label ?? "No label"} (${members.length})` });
-    part("grid").append(heading, Object.assign(holder, { className: "tiles" }));
-    tiles(holder, members, 0);
-  }
+function choose(image) {
+  if (fault) return;
+  [chosen, note] = [image, "A key changes this frame's label. Skip leaves it."];
   show();
+}
+
+function isOn(key) {
+  if (key === "g") return loaded;
+  if (fault || !loaded) return false;
+  if (UNDO.includes(key)) return true;
+  if (key in LABELS) return Boolean(onShow());
+  if (key === "Delete") return Boolean(onShow()?.label);
+  return !inGrid() && !pause;
 }
 
 function press(key) {
-  const frame = frames[at], move = (by) => (at = Math.max(0, Math.min(frames.length, at + by)));
-  if (key.toLowerCase() === "g") {
-    reviewing = false;
-    grid(part("grid").hidden);
-  } else if (!part("grid").hidden) {
-    return false;
-  } else if (key in LABELS || key === "Delete") {
-    if (!frame) return true;
-    const wasNew = !frame.label;
-    history.push({ image: frame.image, label: frame.label });
-    set(frame, LABELS[key] ?? null);
-    // Someone who is labelling new frames does not expect to land on one that is done.
-    if (reviewing) grid(true); else do move(1); while (wasNew && frames[at]?.label);
-    reviewing = false;
-  } else if (["Backspace", "z", "u"].includes(key)) {
-    const last = history.pop(), place = frames.findIndex((frame) => frame.image === last?.image);
-    if (place >= 0) set(frames[(at = place)], last.label);
-  } else {
-    const step = { ArrowDown: 1, " ": 1, PageDown: 10, PageUp: -1 }[key];
-    if (!step) return false;
-    move(step);
+  if (!isOn(key)) {
+    if (pause && !reviewing && !fault && key in LABELS) {
+      // It has a place in the history, so that an Undo meant for it does not take back the key before.
+      history.push({ lost: true });
+      warn("A key was not used: its frame had been changed in the file meanwhile, and that was kept.");
+      show();
+    }
+    return;
   }
+  note = "";
+  if (performance.now() - warnedAt > WARNING_MS) warning = "";
+  if (key in LABELS || key === "Delete") give(LABELS[key] ?? null);
+  else if (UNDO.includes(key)) undo();
+  else if (chosen !== null) chosen = null;
+  else if (key === "g") reviewing = !reviewing;
+  else move(STEPS[key]);
   show();
-  return true;
 }
 
 addEventListener("keydown", (event) => {
-  if (!event.altKey && press(event.key)) event.preventDefault();
+  const isLetter = /^[a-z]$/i.test(event.key), key = isLetter ? event.key.toLowerCase() : event.key;
+  if (event.altKey || event.ctrlKey || event.metaKey || (event.shiftKey && !isLetter)) return;
+  const isOurs = key === "g" || UNDO.includes(key) || (!inGrid() && (key in LABELS || key in STEPS || key === "Delete"));
+  if (!isOurs) return;
+  event.preventDefault();
+  // A key that is held down must not flip the grid, nor run ahead of the pictures.
+  if (event.repeat && (key === "g" || (key in LABELS && !part("picture").complete))) return;
+  press(key);
 });
 for (const button of document.querySelectorAll("[data-key]")) button.onclick = () => press(button.dataset.key);
-addEventListener("pagehide", () => unsaved.length && post(unsaved));
-addEventListener("beforeunload", (event) => part("trouble").textContent.startsWith("Not saved") && event.preventDefault());
-load().catch((error) => (part("trouble").textContent = error.message));
+part("picture").onload = part("picture").onerror = showFrame;
+
+addEventListener("pagehide", () => unsaved.length && fetch("labels", { ...request(unsaved), keepalive: true }));
+addEventListener("beforeunload", (event) => {
+  if (unsaved.length > (fault ? 0 : PARTING_CHANGES)) event.preventDefault();
+});
+addEventListener("focus", sync);
+document.addEventListener("visibilitychange", sync);
+setInterval(sync, POLL_MS);
+showButtons();
+sync();
