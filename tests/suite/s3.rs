@@ -168,7 +168,7 @@ fn watch_follows_a_trainer_through_an_outage_and_a_wipe() {
     }
     assert_eq!(desk.steps("out"), [0, 1, 2, 4, 5, 6, 7]);
     let seen = requests.lock().unwrap().clone();
-    (0..8).for_each(|step| {
+    desk.steps("out").iter().for_each(|step| {
         assert_eq!(seen.matches(&format!("GET /bucket/run/model/model_{step}.pb")).count(), 1, "{step}")
     });
     assert_has(&seen, &["continuation-token"]);
@@ -316,10 +316,9 @@ fn a_download_that_breaks_off_goes_on_from_there_in_the_buckets_own_region() {
 fn keys_and_the_endpoint_are_found_as_the_aws_cli_finds_them() {
     let mut desk = stand_in(|head| {
         let (head, token) = (head.join("\n"), "x-amz-security-token");
-        let role = format!(
-            "<AssumeRoleResponse><AssumeRoleResult><Credentials><AccessKeyId>ROLEROLEROLEROLE</AccessKeyId><SecretAccessKey>s</SecretAccessKey>\
-             <SessionToken>role</SessionToken><Expiration>2099-01-01T00:00:00Z</Expiration></Credentials></AssumeRoleResult></AssumeRoleResponse>"
-        );
+        let role = "<AssumeRoleResponse><AssumeRoleResult><Credentials><AccessKeyId>ROLEROLEROLEROLE</AccessKeyId>\
+                    <SecretAccessKey>s</SecretAccessKey><SessionToken>role</SessionToken>\
+                    <Expiration>2099-01-01T00:00:00Z</Expiration></Credentials></AssumeRoleResult></AssumeRoleResponse>";
         let is_right =
             head.contains(&if head.contains(token) { "Credential=ROLE".into() } else { format!("Credential={KEY}/") });
         match head.contains("/sts/aws4_request") {
