@@ -131,7 +131,7 @@ class Commands(Bench):
 
     def racing(self) -> None:
         """Each kind of race, and what is done with its results. The floor leaves out drawing."""
-        frame, out, saved = PRODUCTS / products_a_second(), ("--out", self.out), self.work / "saved"
+        out, saved = ("--out", self.out), self.work / "saved"
         kinds: list[Command] = [[], ["--boxes", 3], ["--bots", 3], ["--race", "total:3"], ["--physical"]]
         print("| Work | Time | Over its floor | Peak memory |\n|---|---|---|---|")
         for count in (1, 10):
@@ -140,8 +140,9 @@ class Commands(Bench):
                 for part, megabytes in [("index", 0), ("meta", 0), ("data-00000-of-00001", 50)]:
                     (run / f"{step}_Step-{step}.ckpt.{part}").write_bytes(os.urandom(1000 + megabytes * 2**20))
             reading, race = self.read_time(*run.glob("*.pb")), ("--model", run, "--track", "bean", *out)
-            for options in kinds:
-                cost = self.time("drive", *race, *options)
+            # One entrant's physical race is as long as the others' large ones.
+            for options in kinds if count == 1 else kinds[:-1]:
+                cost, frame = self.time("drive", *race, *options), PRODUCTS / products_a_second()
                 self.row(f"`{' '.join(map(str, ['drive', *options]))}`, {count}", cost, reading + self.steps() * frame)
             copying = self.run(["cp", "-r", run, self.out]).seconds
             cost = self.time("watch", *race, "--idle-timeout", 1, "--interval", 0.1)

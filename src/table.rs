@@ -4,6 +4,7 @@ use std::path::Path;
 
 use crate::error::Problem;
 use crate::files::{self, MB};
+use crate::frames::is_image;
 use crate::{Error, Result};
 
 pub(crate) const MAX_BYTES: u64 = 256 * MB;
@@ -29,12 +30,13 @@ impl Line {
     }
 
     /// Whether a stray quotation mark has taken later rows into a cell: it is never closed, or another stray one closes
-    /// it and a line between names a picture. `written` is this row as the file has it.
+    /// it and a line between has a picture in the same column. `written` is this row as the file has it.
     fn swallows(&self, written: &str, separator: u8) -> bool {
         let is_later = |line: &&str| line.contains(char::from(separator)) && written.contains(&format!("\n{line}"));
         self.cells.iter().flat_map(|cell| cell.lines()).filter(is_later).any(|line| {
-            let is_picture = |cell: &str| crate::frames::is_image(cell.trim());
-            written.matches('"').count() % 2 == 1 || line.split(char::from(separator)).any(is_picture)
+            let is_picture =
+                |(cell, own): (&str, &String)| is_image(cell.trim()) && is_image(own) && !own.contains('\n');
+            written.matches('"').count() % 2 == 1 || line.split(char::from(separator)).zip(&self.cells).any(is_picture)
         })
     }
 
@@ -183,6 +185,7 @@ mod tests {
     #[test]
     fn a_cell_may_have_several_lines_unless_they_are_rows() {
         assert_eq!(table("step,note\n1,\"glare\nretake, please\"\n2,x").rows[1].cell(1), "glare\nretake, please");
+        assert_eq!(table("step,note\na.png,\"glare\nsee, b.png\"").rows.len(), 2);
         for text in ["step,note\n1,\"glare\n2,x\n", "step,image,note\n1,a.png,\"\n2,b.png,\"\n3,c.png,\n"] {
             assert!(
                 Table::find(text, |row| row.cell(0) == "step")

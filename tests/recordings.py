@@ -169,6 +169,9 @@ def bags_are_told_apart_wherever_they_are(work):
     _, rows, pictures = imported(f"/{work}/both")
     assert_scenes(pictures, range(1, 6))
     assert [row["episode"] for row in rows] == ["both-day"] * 3 + ["both-night"] * 2
+    for number in (1, 2):
+        write_bag(work / f"laps/lap_{number}", {"/a": compressed}, StoragePlugin.MCAP, [number])
+    assert len({row["episode"] for row in imported(work / "laps")[1]}) == 2
     with Ros1Writer(work / "old.bag"):
         pass
     assert "ROS 1 bag" in drceval("import", work / "old.bag", "--out", work / "none", status=1)
@@ -206,6 +209,10 @@ def each_frame_comes_once_whatever_the_rate(work):
         options = ["-vf", f"setpts={times}", "-vsync", "passthrough", "-c:v", "libx264"]
         video = write_video(work / f"{name}.mp4", map(scene, range(20)), *options)
         assert_scenes(imported(video, "--keep-all")[2], range(20), within=12)
+    (work / "two.mjpeg").write_bytes(b"".join(jpeg(scene(n, (320, 240) if n < 10 else (640, 480))) for n in range(20)))
+    said, _, pictures = imported(work / "two.mjpeg")
+    assert "could not" not in said
+    assert_scenes(pictures, range(20), within=12)
 
 
 def hdr_looks_as_the_same_scene_in_sdr(work):

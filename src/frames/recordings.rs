@@ -14,8 +14,8 @@ pub(crate) fn is_ros1_bag(path: &Path) -> bool {
 }
 
 pub(crate) fn is_video(path: &Path) -> bool {
-    !path.is_dir()
-        && files::has_extension(path, &["mp4", "mov", "avi", "mjpeg", "mjpg", "m4v", "mkv", "webm", "3gp", "ts", "mts"])
+    const KINDS: &str = "mp4 mov avi mjpeg mjpg m4v mkv webm 3gp ts mts m2ts h264 h265 hevc wmv flv mpg mpeg ogv";
+    !path.is_dir() && files::has_extension(path, &Vec::from_iter(KINDS.split(' ')))
 }
 
 pub(crate) fn unzipped_name(file: &Path) -> PathBuf {
@@ -33,12 +33,16 @@ pub(crate) fn bags(path: &Path) -> BTreeMap<String, Vec<PathBuf>> {
     alphanumeric_sort::sort_path_slice(&mut parts);
     // Playing a compressed bag leaves an inflated copy beside it.
     parts.dedup_by_key(|part| unzipped_name(part));
-    let mut bags = BTreeMap::<_, Vec<_>>::new();
-    for part in parts {
-        let stem = files::name(&unzipped_name(&part).with_extension(""));
-        // A longer number is a date or a time.
-        let split = stem.rsplit_once('_').filter(|(_, number)| number.len() < 4 && number.parse::<u16>().is_ok());
-        bags.entry(split.map_or(&*stem, |(name, _)| name).to_owned()).or_default().push(part);
+    let stem = |part: &PathBuf| files::name(&unzipped_name(part).with_extension(""));
+    let (stems, mut bags) = (Vec::from_iter(parts.iter().map(stem)), BTreeMap::<_, Vec<_>>::new());
+    for (part, stem) in parts.into_iter().zip(&stems) {
+        let is_split = |(name, number): &(&str, &str)| {
+            number.parse::<u16>().is_ok()
+                && (stems.contains(&format!("{name}_0")) || folder.join("metadata.yaml").exists())
+        };
+        bags.entry(stem.rsplit_once('_').filter(is_split).map_or(&**stem, |(name, _)| name).to_owned())
+            .or_default()
+            .push(part);
     }
     bags
 }

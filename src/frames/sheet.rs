@@ -24,6 +24,15 @@ pub(crate) struct Sheet {
     pub samples: Vec<Sample>,
 }
 
+/// What changes at one row.
+#[derive(Default)]
+struct Edit<'a> {
+    /// Columns, and their new contents.
+    cells: Vec<(usize, &'a str)>,
+    /// Rows to put before it.
+    above: String,
+}
+
 impl Sheet {
     /// Where a folder's labels are, or would be. A CSV stands for itself.
     pub(crate) fn path_for(place: &Path) -> Result<PathBuf> {
@@ -69,10 +78,16 @@ impl Sheet {
         String::from_utf8_lossy(&writer.into_inner().unwrap_or_default()).into()
     }
 
-    /// The text, with some cells set. `edits` gives the columns and contents for the row that starts at each offset.
-    fn edited(&self, edits: BTreeMap<usize, Vec<(usize, &str)>>) -> String {
+    /// The text, with the `edits` for the row that starts at each offset.
+    fn edited(&self, edits: BTreeMap<usize, Edit>) -> String {
         let (mut text, mut done) = (String::with_capacity(self.text.len()), 0);
-        for (offset, changes) in edits {
+        for (offset, Edit { cells: changes, above }) in edits {
+            text += &self.text[done..offset];
+            text += &above;
+            done = offset;
+            if changes.is_empty() {
+                continue;
+            }
             let mut reader = csv::ReaderBuilder::new()
                 .delimiter(self.separator())
                 .has_headers(false)
@@ -82,42 +97,52 @@ impl Sheet {
                 cells.resize(cells.len().max(column + 1), String::new());
                 cells[column] = contents.into();
             }
-            text += &self.text[done..offset];
             text += &self.line(&cells);
             done = offset + reader.position().byte() as usize;
         }
         text + &self.text[done..]
     }
 
+    /// Where the row of the sample at this place starts.
+    fn offset_of(&self, at: usize) -> Option<usize> {
+        let (rows, line) = (&self.layout.as_ref()?.table.rows, self.samples.get(at)?.line);
+        Some(rows.get(rows.partition_point(|row| Some(row.line) < line))?.offset)
+    }
+
     /// Sets the labels of some samples, by their places, and adds `new` ones, whose `image` is their path from here.
+    /// A new one goes among those of its folder in the order of their names, which keeps an episode in time order.
     /// `false`, with nothing written, if the file has changed since it was opened.
     pub(crate) fn save(&self, labels: &[(usize, Option<Level>)], new: &[Sample]) -> Result<bool> {
         let name = |label: Option<Level>| label.map_or("", |level| Axis::Steer.name(level));
         let wanted =
             HEADER.into_iter().chain(new.iter().any(|sample| !sample.car_outputs.is_empty()).then_some(CAR_OUTPUTS));
-        let (mut text, columns): (String, Vec<usize>) = match &self.layout {
+        let mut edits = BTreeMap::<usize, Edit>::new();
+        let (mut end, columns): (String, Vec<usize>) = match &self.layout {
             None => (self.line(&Vec::from_iter(wanted.clone().map(String::from))), (0..wanted.count()).collect()),
             Some(Layout { table, columns, has_header }) => {
-                let mut edits = BTreeMap::<usize, Vec<_>>::new();
                 for &(at, label) in labels {
-                    let row = table.rows.partition_point(|row| Some(row.line) < self.samples[at].line);
-                    edits.entry(table.rows[row].offset).or_default().push((columns.steer, name(label)));
+                    let offset = self.offset_of(at).expect("a sample is from a row");
+                    edits.entry(offset).or_default().cells.push((columns.steer, name(label)));
                 }
                 let (header, mut places) = (&table.rows[0], vec![columns.image, columns.steer]);
                 let mut width = table.rows.iter().map(|row| row.cells.len()).max().unwrap_or_default();
                 for title in wanted.skip(2).filter(|_| *has_header && !new.is_empty()) {
                     places.push(header.columns(&[title]).pop().unwrap_or_else(|| {
-                        edits.entry(header.offset).or_default().push((width, title));
+                        edits.entry(header.offset).or_default().cells.push((width, title));
                         width += 1;
                         width - 1
                     }));
                 }
-                (self.edited(edits), places)
+                (String::new(), places)
             }
         };
-        if !new.is_empty() && !text.ends_with('\n') {
-            text.push('\n');
-        }
+        let by_name =
+            BTreeMap::from_iter(self.samples.iter().enumerate().map(|(at, sample)| (sample.image.as_str(), at)));
+        let follower = |image: &str| {
+            let is_beside = |(other, _): &(&&str, _)| Path::new(other).parent() == Path::new(image).parent();
+            let next = by_name.range(image..).next().filter(is_beside).map(|(_, &at)| at);
+            next.or_else(|| by_name.range(..image).next_back().filter(is_beside).map(|(_, &at)| at + 1))
+        };
         for sample in new {
             let outputs = Vec::from_iter(sample.car_outputs.iter().map(f32::to_string)).join(" ");
             // A leading ./ keeps a name from being taken for a formula, and still names the same file.
@@ -135,9 +160,14 @@ impl Sheet {
             ];
             let mut cells = vec![String::new(); columns.iter().max().map_or(0, |last| last + 1)];
             columns.iter().zip(contents).for_each(|(&column, contents)| cells[column] = contents);
-            text += &self.line(&cells);
+            match follower(&sample.image).and_then(|at| self.offset_of(at)) {
+                Some(offset) => edits.entry(offset).or_default().above += &self.line(&cells),
+                None => end += &self.line(&cells),
+            }
         }
-        self.replace(text)
+        let text = self.edited(edits);
+        let is_open = !(end.is_empty() || text.is_empty() || text.ends_with('\n'));
+        self.replace(text + if is_open { "\n" } else { "" } + &end)
     }
 
     fn replace(&self, text: String) -> Result<bool> {

@@ -58,12 +58,13 @@ fn hash(bytes: &[u8]) -> String {
 
 impl<'a> Folder<'a> {
     pub(super) fn open(source: &'a Path, out: &'a Path, options: &'a Options) -> Result<Self> {
+        // A sheet that is made anew has lost its labels, and nobody cleared them.
+        let given = Sheet::path_for(out)?.exists().then(|| files::read(&out.join(GIVEN), table::MAX_BYTES).ok());
         let sheet = Sheet::adopt(out)?;
         let hash_of =
             |sample: &Sample| Some(Path::new(&sample.image).file_stem()?.to_str()?.rsplit_once('-')?.1.to_owned());
         let known = sheet.samples.iter().enumerate().filter_map(|(at, sample)| Some((hash_of(sample)?, at))).collect();
-        let given = files::read(&out.join(GIVEN), table::MAX_BYTES).unwrap_or_default();
-        let given = files::text(&given).lines().map(String::from).collect();
+        let given = files::text(&given.flatten().unwrap_or_default()).lines().map(String::from).collect();
         Ok(Self { source, out, options, sheet, known, given, so_far: SoFar::default() })
     }
 

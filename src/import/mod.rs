@@ -9,6 +9,7 @@ mod messages;
 mod video;
 
 use std::borrow::Cow;
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use image::RgbImage;
@@ -118,9 +119,23 @@ fn prepare(content: &Content, crop: Option<f64>) -> Result<(Vec<u8>, &'static st
     })
 }
 
+/// A folder that has no frames of its own may hold a folder for each bag.
+fn bags_in(source: &Path) -> BTreeMap<String, Vec<PathBuf>> {
+    let own = bags(source);
+    let of_folder = |folder: PathBuf| {
+        let within = files::name(&folder);
+        bags(&folder)
+            .into_iter()
+            .map(move |(name, parts)| (if name == within { name } else { format!("{within}-{name}") }, parts))
+    };
+    let below =
+        BTreeMap::from_iter(files::children(source).into_iter().filter(|child| child.is_dir()).flat_map(of_folder));
+    if own.is_empty() && !below.is_empty() && Labels::read(source).is_err() { below } else { own }
+}
+
 /// Gives each of a source's frames to `sink`, and returns what there is to say about it.
 fn read(source: &Path, options: &Options, sink: Sink) -> Result<Vec<String>> {
-    let bags = bags(source);
+    let bags = bags_in(source);
     if !bags.is_empty() {
         let mut notes = Vec::new();
         for (name, parts) in &bags {

@@ -33,19 +33,19 @@ pub(super) fn read(path: &Path, crop: Option<f64>, sink: Sink) -> Result<Vec<Str
     }
     };
     // Given nothing to write, it describes the streams.
-    let described = ffmpeg(&[]).output().map_err(unstarted)?.stderr;
-    let curve = files::text(&described).lines().find(|line| line.contains(": Video: ")).and_then(Curve::named_in);
+    let describe =
+        |option| Ok(files::text(&ffmpeg(&[option, "passthrough"]).output().map_err(unstarted)?.stderr).into_owned());
+    // This option, which has two names, keeps it from filling a pause with copies.
+    let (pacing, described): (_, String) = match describe("-fps_mode")? {
+        said if said.contains("Unrecognized option") => ("-vsync", describe("-vsync")?),
+        said => ("-fps_mode", said),
+    };
+    let curve = described.lines().find(|line| line.contains(": Video: ")).and_then(Curve::named_in);
     let (layout, bytes) = if curve.is_some() { ("rgb48le", 6) } else { ("rgb24", 3) };
-    // Frames are spaced evenly first, or ffmpeg would fill a pause with copies. `-vsync` and `-fps_mode` would do the
-    // same, but neither is in every version.
-    let filter = format!("settb=1/25,setpts=N,{filter}");
-    let mut process = ffmpeg(&[
-        "-v", "error", "-map", "0:v:0", "-vf", &filter, "-r", "25", "-f", "rawvideo", "-pix_fmt", layout, "pipe:1",
-    ])
-    .stdout(Stdio::piped())
-    .stderr(complaints.try_clone().map_err(failed)?)
-    .spawn()
-    .map_err(unstarted)?;
+    let mut ffmpeg = ffmpeg(&["-v", "error", "-map", "0:v:0", "-vf", &filter, pacing, "passthrough"]);
+    ffmpeg.args(["-enc_time_base", "1/90000", "-f", "rawvideo", "-pix_fmt", layout, "pipe:1"]);
+    let mut process =
+        ffmpeg.stdout(Stdio::piped()).stderr(complaints.try_clone().map_err(failed)?).spawn().map_err(unstarted)?;
 
     let (mut pixels, mut frames, mut taken) = (process.stdout.take().expect("the output is piped"), 0, Ok(()));
     let mut frame = vec![0; width * height * bytes];

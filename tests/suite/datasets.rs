@@ -46,8 +46,10 @@ fn a_tub_of_either_version_gives_its_drivers_steering_without_deleted_records() 
     (0..6).for_each(|at| desk.write(&format!("data/tub_1/record_{}.json", at + 8), record(at).to_string()));
     desk.write("data/tub_1/exclude.json", "[8]");
     assert_eq!(labels(&desk, "data"), "SR-L-");
-    desk.write("data/tub_1/exclude.json", "[8, 1");
-    desk.fails("import data --out out", &["exclude.json", "damaged"]);
+    for damaged in ["[8, 1", ""] {
+        desk.write("data/tub_1/exclude.json", damaged);
+        desk.fails("import data --out out", &["exclude.json", "damaged"]);
+    }
 }
 
 #[test]
@@ -88,6 +90,11 @@ fn exports_find_pictures_that_their_tool_renamed_and_are_never_passed_over_in_si
     let task = json!({"image": "/data/upload/1/0a1b2c3d-my_floor_1.png", "choice": "Right"});
     desk.write("studio/project-1.json", format!("[{task}]"));
     assert_eq!(labels(&desk, "studio"), "R");
+    let others = json!([{"image": "my floor (1).png", "choice": "Left"}, {"image": "/data/b.webp", "choice": "Left"}]);
+    desk.write("studio/project-2.json", others.to_string());
+    let finished = desk.ok("import studio --out both");
+    assert_has(&(finished.stderr + &finished.stdout), &["Left out 1 frame", "b.webp", "added 1 frame, 0 of them"]);
+    desk.remove("studio/project-2.json");
     desk.write("studio/project-1.json", format!("[{task},\n]"));
     desk.fails("import studio --out out", &["project-1.json", "trailing comma", "line 2"]);
     desk.write("studio/project-1.json", r#"{"images": [], "annotations": []}"#);
@@ -106,7 +113,7 @@ fn importing_again_mends_what_is_missing_and_leaves_a_cleared_label_clear() {
     ["eval.csv", &images[0], &images[4], &images[5]].iter().for_each(|file| desk.remove(&format!("set/{file}")));
     assert_has(&desk.ok("import drive --out set").stdout, &["added 3 frames"]);
     let episodes = column("episode");
-    assert_eq!(episodes, vec![episodes[0].clone(); 6]);
+    assert_eq!((&episodes, &column("image")), (&vec![episodes[0].clone(); 6], &images));
 
     desk.write("drive/eval.csv", "image,label\n1.png,LEFT\n2.png,RIGHT\n");
     assert_has(&desk.ok("import drive --out set").stderr, &["gave a label to 2 frames"]);
@@ -115,6 +122,8 @@ fn importing_again_mends_what_is_missing_and_leaves_a_cleared_label_clear() {
     desk.remove(&format!("set/{}", images[2]));
     assert_has(&desk.ok("import drive/eval.csv --out set").stderr, &["gave back 1 frame"]);
     assert!(desk.read("set/eval.csv") == cleared && desk.path("set").join(&images[2]).exists());
+    desk.remove("set/eval.csv");
+    assert_has(&desk.ok("import drive --out set").stderr, &["gave a label to 2 frames"]);
 }
 
 #[test]

@@ -339,7 +339,7 @@ fn keys_and_the_endpoint_are_found_as_the_aws_cli_finds_them() {
         (format!("[default]\naws_access_key_id = {KEY}\naws_secret_access_key = s\naws_session_token =\n"), ""),
         (format!("[default]\n{process}\n"), ""),
         (String::new(), process),
-        ("[base]\naws_access_key_id = other\naws_secret_access_key = s\n".into(), role),
+        ("[base]\naws_access_key_id: other\naws_secret_access_key: s=\n".into(), role),
     ] {
         desk.write("home/.aws/credentials", credentials);
         desk.write("home/.aws/config", format!("[default]\n{profile}\n{services}"));

@@ -44,7 +44,9 @@ fn values(file: &Path) -> Result<Vec<Option<Value>>> {
 /// The numbers of the records that were deleted, from the `list` in each of a file's values.
 fn deleted_in(file: &Path, list: fn(&Value) -> &Value) -> Result<Vec<u64>> {
     let problem = "says which records were deleted, but is damaged; mend it, or move it away to read them all";
-    let values: Vec<Value> = Option::from_iter(values(file)?).ok_or(Error::input(file.display(), problem))?;
+    let values: Vec<Value> = Option::from_iter(values(file)?)
+        .filter(|values: &Vec<_>| !values.is_empty())
+        .ok_or(Error::input(file.display(), problem))?;
     Ok(values.iter().filter_map(|value| list(value).as_array()).flatten().filter_map(Value::as_u64).collect())
 }
 

@@ -1,5 +1,6 @@
 //! What labelling tools export for a classification project.
 
+use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 
 use serde_json::Value;
@@ -16,9 +17,12 @@ type Parser = fn(&Path, &str) -> Result<Option<Vec<Sample>>, Problem>;
 
 /// Gathers the samples of every file that `read` recognises.
 fn gather(path: &Path, is_wanted: fn(&Path) -> bool, read: Parser) -> Result<Option<Found>> {
-    let (mut all, root) = (None::<Vec<Sample>>, files::resolve(path));
+    let (mut all, mut notes, root) = (None::<Vec<Sample>>, Vec::new(), files::resolve(path));
     for file in candidates(path).iter().filter(|file| is_wanted(file)) {
         let text = Table::text_of(file, &files::read(file, table::MAX_BYTES)?);
+        notes.extend(
+            text.is_err().then(|| format!("{} is empty or damaged, so no labels are from it.", files::name(file))),
+        );
         let text = if path.is_dir() { text.unwrap_or_default() } else { text? };
         let Some(samples) = read(file, &text).map_err(|problem| Error::input(file.display(), problem))? else {
             continue;
@@ -30,7 +34,17 @@ fn gather(path: &Path, is_wanted: fn(&Path) -> bool, read: Parser) -> Result<Opt
         };
         all.get_or_insert_default().extend(samples.into_iter().map(named));
     }
-    Ok(all.map(|samples| (samples, Vec::new())))
+    Ok(all.map(|samples| (merged(samples), notes)))
+}
+
+/// A picture that several exports name is one frame.
+fn merged(samples: Vec<Sample>) -> Vec<Sample> {
+    let mut said = HashMap::<_, Vec<_>>::new();
+    for sample in &samples {
+        said.entry(sample.origin.clone()).or_default().extend(sample.steer.map(|level| Axis::Steer.name(level)));
+    }
+    let first = |sample: Sample| Some(Sample { steer: agreed(said.remove(&sample.origin)?.into_iter()), ..sample });
+    samples.into_iter().filter_map(first).collect()
 }
 
 /// The one direction among a frame's classes. Where there is none, or people disagree, it has no label.
@@ -143,7 +157,7 @@ pub(super) fn label_studio(path: &Path) -> Result<Option<Found>> {
             return Ok(None);
         }
         let (finder, mut frames, mut places) =
-            (Finder::beside(file), Vec::<(Sample, Vec<&str>)>::new(), std::collections::HashMap::new());
+            (Finder::beside(file), Vec::<(Sample, Vec<&str>)>::new(), HashMap::new());
         for task in &tasks {
             let fields = || {
                 task.get("data")
@@ -153,9 +167,11 @@ pub(super) fn label_studio(path: &Path) -> Result<Option<Found>> {
                     .flatten()
                     .filter_map(|(name, value)| Some((name, value.as_str()?)))
             };
-            let Some(sample) = fields().find_map(|(_, address)| picture_in(&finder, address)).transpose()? else {
-                continue;
-            };
+            // One that is no PNG or JPEG is listed too, so that it is reported as a picture that can't be read.
+            let other =
+                || fields().find(|(_, address)| address.contains('/')).map(|(_, address)| finder.sample(address));
+            let sample = fields().find_map(|(_, address)| picture_in(&finder, address)).or_else(other);
+            let sample = sample.ok_or("has a task that names no picture; export a project of images")??;
             let list = |value| Value::as_array(value).into_iter().flatten();
             let kept = list(&task["annotations"]).filter(|annotation| annotation["was_cancelled"] != true);
             let chosen = kept

@@ -31,6 +31,9 @@ fn signer(options: &S3Options, settings: &Settings) -> Signer<Credential> {
         (None, _, Some(command)) => {
             Signer::new(context, ProcessCredentialProvider::new().with_command(command), unsigned)
         }
+        (None, Some(name), None) if settings.has_outside_source => {
+            Signer::new(context, usual.with_profile(name).build(), unsigned)
+        }
         (None, Some(name), None) => Signer::new(context, usual.no_env().no_ecs().with_profile(name).build(), unsigned),
         (None, None, None) => Signer::new(context, usual.build(), unsigned),
     }

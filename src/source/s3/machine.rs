@@ -33,6 +33,7 @@ impl Env for Machine {
     fn var(&self, name: &str) -> Option<String> {
         files::variable(name).or_else(|| match name {
             "AWS_PROFILE" => files::variable("AWS_DEFAULT_PROFILE"),
+            "AWS_SESSION_TOKEN" => files::variable("AWS_SECURITY_TOKEN"),
             "AWS_REGION" => self.region.clone(),
             _ => None,
         })
@@ -40,7 +41,7 @@ impl Env for Machine {
 
     fn vars(&self) -> HashMap<String, String> {
         let names = std::env::vars_os().filter_map(|(name, _)| name.into_string().ok());
-        let names = names.chain(["AWS_PROFILE", "AWS_REGION"].map(String::from));
+        let names = names.chain(["AWS_PROFILE", "AWS_SESSION_TOKEN", "AWS_REGION"].map(String::from));
         names.filter_map(|name| self.var(&name).map(|value| (name, value))).collect()
     }
 
@@ -49,20 +50,22 @@ impl Env for Machine {
     }
 }
 
+/// A line of a file in `~/.aws`, as the library has to have it.
+fn restated(line: &str) -> String {
+    let Some((key, value)) = line.split_once(['=', ':']).filter(|_| !line.starts_with('[')) else {
+        return line.replace(if line.starts_with('[') { &['"', '\''][..] } else { &[] }, "");
+    };
+    match (key.trim().to_lowercase().as_str(), value.trim()) {
+        // It would split this by rules of its own, so it gets one escaped word.
+        ("credential_process", command) => format!("{key}= {}", crate::http::escape(command)),
+        (name, "") if name.starts_with("aws_") => String::new(),
+        _ => format!("{key}={value}"),
+    }
+}
+
 impl FileRead for Machine {
-    /// The library splits a `credential_process` by rules of its own, so it gets the command as one escaped word.
     async fn file_read(&self, path: &str) -> Result<Vec<u8>> {
-        let line = |line: &str| match line
-            .split_once('=')
-            .map(|(key, value)| (key, key.trim().to_lowercase(), value.trim()))
-        {
-            Some((key, name, command)) if name == "credential_process" => {
-                format!("{key}= {}\n", crate::http::escape(command))
-            }
-            Some((_, name, "")) if name.starts_with("aws_") => "\n".into(),
-            _ => line.to_owned(),
-        };
-        Ok(String::from_iter(files::text(&std::fs::read(path)?).split_inclusive('\n').map(line)).into())
+        Ok(Vec::from_iter(files::text(&std::fs::read(path)?).lines().map(restated)).join("\n").into())
     }
 }
 

@@ -18,6 +18,8 @@ pub(super) struct Settings {
     pub certificates: Option<String>,
     /// The profile's `credential_process`, if that is where its keys come from.
     pub process: Option<String>,
+    /// Whether the profile takes its role with keys from outside the files.
+    pub has_outside_source: bool,
 }
 
 impl Settings {
@@ -25,7 +27,7 @@ impl Settings {
         let machine = Machine::default();
         let load = |config: SharedConfig| {
             pollster::block_on(config.load(&machine.context()))
-                .map_err(|cause| format!("{cause}; mend that file in ~/.aws"))
+                .map_err(|cause| format!("{cause}; mend ~/.aws/config or ~/.aws/credentials"))
         };
         let profile = match load(options.profile.iter().fold(SharedConfig::new(), SharedConfig::with_profile)) {
             Err(_) if options.keys.is_some() && options.endpoint.is_some() => None,
@@ -69,6 +71,7 @@ impl Settings {
             role_endpoint: configured("sts").map(tidy),
             certificates: setting(&["AWS_CA_BUNDLE"], "ca_bundle"),
             process: own("credential_process").filter(|_| !is_outranked),
+            has_outside_source: own("credential_source").is_some(),
         })
     }
 }
