@@ -181,7 +181,7 @@ class Commands(Bench):
 
     def builtin(self) -> None:
         score: Command = [self.args.drceval, "score", "--model", self.args.pb, "--no-laps", "--out", self.out]
-        drawn, read = self.race([score, [*score, "--labels", self.work / "frames"]], 5)
+        drawn, read = self.race([score, [*score, "--labels", self.work / "frames"]], 31)
         print(f"- The built-in frames take {drawn.cpu_seconds / read.cpu_seconds:.2f}× the CPU time of their PNG files")
 
     def step_ms(self, world: str, *more: object) -> float:

@@ -23,14 +23,30 @@ pub(super) fn hash(x: i64, y: i64) -> f32 {
     ((mixed ^ (mixed >> 29)).wrapping_mul(0xbf58_476d_1ce4_e5b9) >> 40) as f32 / (1 << 23) as f32 - 1.0
 }
 
-/// Smooth noise in −1…1 at a point of the unit square, with this many features each way. It tiles.
-fn noise([x, y]: [f32; 2], [across, down]: [i64; 2]) -> f32 {
-    let (x, y) = (x * across as f32, y * down as f32);
-    let (column, row) = (i64::from(x as i32), i64::from(y as i32));
-    let blend = |from: f32, to: f32, share: f32| from + (to - from) * share;
-    let next = |cell: i64, cells: i64| if cell + 1 < cells { cell + 1 } else { 0 };
-    let along = |row: i64| blend(hash(column, row), hash(next(column, across), row), x - column as f32);
-    blend(along(row), along(next(row, down)), y - row as f32)
+/// Smooth noise in −1…1 over the unit square. It tiles.
+struct Noise {
+    features: [i32; 2],
+    /// At the corners of the features, by row. The last row and column repeat the first.
+    corners: Vec<f32>,
+}
+
+impl Noise {
+    /// With this many features across and down.
+    fn new(features @ [across, down]: [i32; 2]) -> Self {
+        let row = |row: i32| (0..=across).map(move |column| hash((column % across).into(), (row % down).into()));
+        Self { features, corners: (0..=down).flat_map(row).collect() }
+    }
+
+    fn at(&self, [x, y]: [f32; 2]) -> f32 {
+        let (x, y, stride) = (x * self.features[0] as f32, y * self.features[1] as f32, self.features[0] + 1);
+        let (column, row) = (x as i32, y as i32);
+        let blend = |from: f32, to: f32, share: f32| from + (to - from) * share;
+        let along = |row: i32| {
+            let pair = &self.corners[(row * stride + column) as usize..][..2];
+            blend(pair[0], pair[1], x - column as f32)
+        };
+        blend(along(row), along(row + 1), y - row as f32)
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -46,27 +62,39 @@ pub(crate) enum Surface {
 }
 
 impl Surface {
+    fn noises(self) -> Vec<Noise> {
+        let features: &[[i32; 2]] = match self {
+            Self::Grainy(..) => &[[300, 300], [12, 12]],
+            Self::Planks(_) => &[[300, 15]],
+            Self::CarpetTiles(_) => &[[18, 300], [300, 18]],
+            Self::Tiles(_) => &[[18, 18]],
+            Self::Room(_) => &[],
+        };
+        features.iter().copied().map(Noise::new).collect()
+    }
+
     /// The colour at a point of the pattern's unit square, and what it is multiplied by.
-    fn at(self, point @ [x, y]: [f32; 2]) -> (Colour, f32) {
+    #[inline(always)]
+    fn at(self, point @ [x, y]: [f32; 2], noises: &[Noise]) -> (Colour, f32) {
         let cell = |along: f32, cells: u8| (along * f32::from(cells)) as i64;
         let joint = |along: f32, cells: u8| {
             f32::from((along * f32::from(cells)).fract() < f32::from(cells) / FLOOR_TEXELS as f32)
         };
         match self {
             Self::Grainy(colour, grain) => {
-                (colour, 1.0 + f32::from(grain) / 100.0 * (noise(point, [300, 300]) + 0.5 * noise(point, [12, 12])))
+                (colour, 1.0 + f32::from(grain) / 100.0 * (noises[0].at(point) + 0.5 * noises[1].at(point)))
             }
             Self::Planks(colour) => {
                 let row = cell(x, 18);
                 let plank = hash(row, cell(y + 1.0 + hash(row, 0), 2) % 2);
-                (colour, 1.0 + 0.22 * plank + 0.2 * noise(point, [300, 15]) - 0.4 * joint(x, 18))
+                (colour, 1.0 + 0.22 * plank + 0.2 * noises[0].at(point) - 0.4 * joint(x, 18))
             }
             Self::CarpetTiles(colour) => {
                 let (column, row) = (cell(x, 12), cell(y, 12));
-                let weave = noise(point, if (column + row) % 2 == 0 { [18, 300] } else { [300, 18] });
+                let weave = noises[(column + row) as usize % 2].at(point);
                 (colour, 1.0 + 0.15 * hash(column, row) + 0.45 * weave)
             }
-            Self::Tiles(colour) => (colour, 1.0 + 0.05 * noise(point, [18, 18]) - 0.3 * joint(x, 5).max(joint(y, 5))),
+            Self::Tiles(colour) => (colour, 1.0 + 0.05 * noises[0].at(point) - 0.3 * joint(x, 5).max(joint(y, 5))),
             Self::Room(colour) => {
                 let (block, up) = (cell(x, 28), (1.0 - y) * BACKDROP_M[1]);
                 match hash(block, 1) {
@@ -84,13 +112,14 @@ impl Surface {
         type Drawn = HashMap<Surface, Arc<OnceLock<Arc<Pattern>>>>;
         static DRAWN: LazyLock<Mutex<Drawn>> = LazyLock::new(Mutex::default);
         let [width, height] = if matches!(self, Self::Room(_)) { BACKDROP_TEXELS } else { [FLOOR_TEXELS; 2] };
-        let texel = |x: u32, y: u32| {
-            let (colour, gain) = self.at([(x as f32 + 0.5) / width as f32, (y as f32 + 0.5) / height as f32]);
+        let texel = |x: u32, y: u32, noises: &[Noise]| {
+            let (colour, gain) = self.at([(x as f32 + 0.5) / width as f32, (y as f32 + 0.5) / height as f32], noises);
             let [red, green, blue] = colour.map(|level| (f32::from(level) * gain + 0.5) as u8);
             Rgba([red, green, blue, 255])
         };
         let slot = DRAWN.lock().expect("no holder panics").entry(self).or_default().clone();
-        slot.get_or_init(|| Pattern::shared(RgbaImage::from_fn(width, height, texel))).clone()
+        let draw = |noises: Vec<Noise>| Pattern::shared(RgbaImage::from_fn(width, height, |x, y| texel(x, y, &noises)));
+        slot.get_or_init(|| draw(self.noises())).clone()
     }
 }
 
