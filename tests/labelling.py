@@ -139,10 +139,23 @@ def a_restart_goes_on_after_the_last_label(desk, tab):
     desk.start()
     tab = Tab(desk)
     tab.shows(52)
+    expect(tab["#note"]).to_contain_text("Earlier frames with no label: 1.")
     tab.press("PageUp", "PageUp")
+    expect(tab["#note"]).to_contain_text("No earlier frame")
     tab.shows(2)
     tab.press(RIGHT, RIGHT)
     assert desk.labels() == each("LEFT", 1, 51) | {2: "RIGHT", 52: "RIGHT"}
+
+
+@check(60)
+def no_label_comes_from_enter_or_for_a_picture_that_is_gone(desk, tab):
+    tab["[data-key=ArrowRight]"].click()
+    tab.press("Enter")
+    assert desk.labels() == {1: "RIGHT"}
+    desk.edit(r"\b2\.png", "2-gone.png")
+    tab = Tab(desk)
+    expect(tab["#name"]).to_contain_text("can't be shown")
+    expect(tab["[data-key=ArrowLeft]"]).to_be_disabled()
 
 
 @check(60, labelled=37)

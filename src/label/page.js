@@ -32,6 +32,8 @@ const frameOf = (image) => frames[places.get(image)];
 const inGrid = () => reviewing && chosen === null;
 const onShow = () => (reviewing ? frameOf(chosen) : pause ? undefined : frames[at]);
 const describe = (image) => (places.has(image) ? `frame ${places.get(image) + 1} (${image})` : image);
+const isBroken = (frame, picture = part("picture")) =>
+  picture.getAttribute("src") === address(frame) && picture.complete && !picture.naturalWidth;
 
 function warn(text) {
   [warning, warnedAt] = [text, performance.now()];
@@ -46,10 +48,11 @@ function unlabelledFrom(place) {
 
 // Counts only frames with no label, and stops at the first of them or at the end.
 function move(steps) {
-  const direction = Math.sign(steps);
+  const direction = Math.sign(steps), from = at;
   for (let place = at + direction; steps && place >= 0 && place <= frames.length; place += direction) {
     if (!frames[place]?.label) [at, steps] = [place, steps - direction];
   }
+  if (direction < 0 && at === from) note = "No earlier frame lacks a label. To change one, use Undo or G.";
 }
 
 // Drawing
@@ -99,7 +102,7 @@ function showFrame() {
   // A browser goes on showing the old picture until the new one has come.
   picture.style.visibility = frame && picture.complete ? "visible" : "hidden";
   [picture.hidden, part("end").hidden] = [ended, !ended];
-  if (frame) say("name", `${places.get(frame.image) + 1} of ${frames.length}: ${frame.image}`);
+  if (frame) say("name", `${places.get(frame.image) + 1} of ${frames.length}: ${frame.image}${isBroken(frame) ? " can't be shown. Skip it." : ""}`);
   else if (ended) say("name", "That was the last frame. Press G to review.");
   else say("name", pause ? "Moving on, because the file has changed…" : "");
 }
@@ -227,6 +230,8 @@ function follow(file) {
       show();
     }, PAUSE_MS);
   }
+  const earlier = loaded ? 0 : frames.slice(0, at).filter((frame) => !frame.label).length;
+  if (earlier) note = `Earlier frames with no label: ${earlier}. Home goes to the first.`;
   loaded = true;
 }
 
@@ -305,7 +310,7 @@ function isOn(key) {
   if (key === "g") return loaded;
   if (fault || !loaded) return false;
   if (UNDO.includes(key)) return true;
-  if (key in LABELS) return Boolean(onShow());
+  if (key in LABELS) return Boolean(onShow()) && !isBroken(onShow());
   if (key === "Delete") return Boolean(onShow()?.label);
   return !inGrid() && !pause;
 }
@@ -340,8 +345,15 @@ addEventListener("keydown", (event) => {
   if (event.repeat && (key === "g" || (key in LABELS && !part("picture").complete))) return;
   press(key);
 });
-for (const button of document.querySelectorAll("[data-key]")) button.onclick = () => press(button.dataset.key);
-part("picture").onload = part("picture").onerror = showFrame;
+for (const button of document.querySelectorAll("[data-key]")) {
+  button.onclick = (event) => {
+    // After a click, Enter would press it again.
+    if (event.detail) button.blur();
+    press(button.dataset.key);
+  };
+}
+part("picture").onload = showFrame;
+part("picture").onerror = show;
 
 addEventListener("pagehide", () => unsaved.length && fetch("labels", { ...request(unsaved), keepalive: true }));
 addEventListener("beforeunload", (event) => {
