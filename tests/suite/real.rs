@@ -143,7 +143,7 @@ fn the_published_cloned_policy_gives_onnx_runtimes_numbers() {
         assert_close(&columns.map(|column| desk.csv("out/scores.csv").numbers(column)[0]), &expected, 3e-6, engine);
     }
     desk.ok("report out --out page.html");
-    assert_has(&desk.read("page.html"), &["class=\"map\"", "Accelerate accuracy"]);
+    assert_has(&desk.read("page.html"), &["class=\"heat\"", "Accelerate accuracy"]);
 }
 
 #[test]
