@@ -14,8 +14,11 @@ pub(crate) fn is_ros1_bag(path: &Path) -> bool {
 }
 
 pub(crate) fn is_video(path: &Path) -> bool {
-    const KINDS: &str = "mp4 mov avi mjpeg mjpg m4v mkv webm 3gp ts mts m2ts h264 h265 hevc wmv flv mpg mpeg ogv";
-    !path.is_dir() && files::has_extension(path, &Vec::from_iter(KINDS.split(' ')))
+    const KINDS: [&str; 20] = [
+        "mp4", "mov", "avi", "mjpeg", "mjpg", "m4v", "mkv", "webm", "3gp", "ts", "mts", "m2ts", "h264", "h265", "hevc",
+        "wmv", "flv", "mpg", "mpeg", "ogv",
+    ];
+    !path.is_dir() && files::has_extension(path, &KINDS)
 }
 
 pub(crate) fn unzipped_name(file: &Path) -> PathBuf {

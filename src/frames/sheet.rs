@@ -1,6 +1,7 @@
 //! A CSV of labels that is edited in place. Only the rows that change are written anew, so the user's other columns,
 //! title, separator and line endings stay as they were.
 
+use std::cell::LazyCell;
 use std::collections::BTreeMap;
 use std::io::Write;
 use std::path::{Path, PathBuf};
@@ -136,8 +137,8 @@ impl Sheet {
                 (String::new(), places)
             }
         };
-        let by_name =
-            BTreeMap::from_iter(self.samples.iter().enumerate().map(|(at, sample)| (sample.image.as_str(), at)));
+        let by_name: LazyCell<BTreeMap<&str, usize>, _> =
+            LazyCell::new(|| self.samples.iter().enumerate().map(|(at, sample)| (sample.image.as_str(), at)).collect());
         let follower = |image: &str| {
             let is_beside = |(other, _): &(&&str, _)| Path::new(other).parent() == Path::new(image).parent();
             let next = by_name.range(image..).next().filter(is_beside).map(|(_, &at)| at);

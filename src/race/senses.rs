@@ -7,11 +7,8 @@ use crate::model::{LIDAR_RAYS, Model, Observation};
 use crate::sim::Pose;
 use crate::sim::camera::{Camera, STEREO_OFFSET_M};
 use crate::sim::episode::{Episode, Moment};
-use crate::sim::render::Renderer;
+use crate::sim::render::RENDERER;
 use crate::sim::traffic::Thing;
-
-// One for each thread, so that its buffers stay in that core's cache.
-thread_local!(static RENDERER: std::cell::RefCell<Renderer> = Default::default());
 
 pub(crate) struct Senses {
     size: [usize; 2],

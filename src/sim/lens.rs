@@ -170,9 +170,9 @@ mod real {
     #[test]
     #[ignore = "needs real data"]
     fn a_physical_races_pictures_cover_those_of_real_floors() {
-        let data = std::path::PathBuf::from(std::env::var_os("DRCEVAL_DATA").expect("DRCEVAL_DATA names the data"));
         let read = |path: std::path::PathBuf| Some(imageops::thumbnail(&image::open(path).ok()?.to_luma8(), 160, 120));
-        let folders = ["physical-frames", "labelled-20/kitchen"].map(|name| crate::files::children(&data.join(name)));
+        let folders = ["physical-frames", "labelled-20/kitchen"]
+            .map(|name| crate::files::children(&crate::sim::recordings::data(name)));
         let real = Vec::from_iter(folders.concat().into_iter().filter_map(read));
         let (mut worlds, mut renderer, tracks) = (Worlds::default(), Renderer::default(), Track::builtin());
         let ours = Vec::from_iter((0..400).map(|seed| {

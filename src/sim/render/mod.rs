@@ -56,6 +56,9 @@ pub struct Renderer {
     scratch: [Vec<f32>; 2],
 }
 
+// One for each thread, so that its buffers stay in that core's cache.
+thread_local!(pub(crate) static RENDERER: std::cell::RefCell<Renderer> = Default::default());
+
 impl Renderer {
     /// Mixes the colours by `weights`, blurs, and rounds down after adding `offset`.
     #[inline(always)]

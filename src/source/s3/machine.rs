@@ -52,9 +52,10 @@ impl Env for Machine {
 
 /// A line of a file in `~/.aws`, as the library has to have it.
 fn restated(line: &str) -> String {
-    let Some((key, value)) = line.split_once(['=', ':']).filter(|_| !line.starts_with('[')) else {
-        return line.replace(if line.starts_with('[') { &['"', '\''][..] } else { &[] }, "");
-    };
+    if line.starts_with('[') {
+        return line.replace(['"', '\''], "");
+    }
+    let Some((key, value)) = line.split_once(['=', ':']) else { return line.into() };
     match (key.trim().to_lowercase().as_str(), value.trim()) {
         // It would split this by rules of its own, so it gets one escaped word.
         ("credential_process", command) => format!("{key}= {}", crate::http::escape(command)),
